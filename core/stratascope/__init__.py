@@ -1,0 +1,1 @@
+"""Stratascope: what in a tumour's spatial organisation goes with patient outcome."""

@@ -1,0 +1,1 @@
+"""Baselines and controls that say how far a run can be believed."""

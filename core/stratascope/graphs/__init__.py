@@ -1,0 +1,1 @@
+"""Spatial graphs and sums over them."""

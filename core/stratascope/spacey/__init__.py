@@ -1,0 +1,1 @@
+"""The outcome model, its training and its explanation."""

@@ -1,0 +1,95 @@
+"""Train a small ensemble of networks, choosing the stopping epoch among the training patients."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from stratascope.graphs.tissue import Tissue
+from stratascope.outcomes import Outcome, assign_folds
+from stratascope.settings import TrainSettings
+from stratascope.spacey.batches import in_batches, make_batch
+from stratascope.spacey.network import Network
+from stratascope.stats.regression import association
+
+MEMBERS = 3
+CHECKS = 8
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    networks: list[Network]
+    unseen: np.ndarray  # [patients, outputs], each from the member that did not train on the patient
+    curve: np.ndarray  # rows of epoch, training loss, association among the unseen
+
+
+class _Member:
+    """One network, which trains on all but one inner fold."""
+
+    def __init__(self, network: Network, trains_on: np.ndarray, settings: TrainSettings) -> None:
+        self.network, self.trains_on, self.settings = network, trains_on, settings
+        self.optimiser = torch.optim.AdamW(
+            network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+    def train_epoch(
+        self, x: np.ndarray, tissue: Tissue, patients: np.ndarray, outcome: Outcome, rng: np.random.Generator
+    ) -> float:
+        settings, rows, total = self.settings, np.flatnonzero(self.trains_on), 0.0
+        step_of = assign_folds(outcome[rows], max(1, round(len(rows) / settings.batch_size)), rng)
+        for step in range(step_of.max() + 1):
+            chosen = rows[step_of == step]
+            pooled = self.network.pool(make_batch(x, tissue, patients[chosen], settings.cells_per_step, rng))
+            keep = (rng.random((len(chosen), settings.dense)) >= settings.dropout) / (1 - settings.dropout)
+            scores = self.network.training_scores(pooled, torch.from_numpy(keep).float())
+            loss, gradient = outcome[chosen].loss(scores.detach().numpy())
+            self.optimiser.zero_grad()
+            scores.backward(torch.from_numpy(gradient / len(chosen)).float())
+            self.optimiser.step()
+            total += loss
+        return total / len(rows)
+
+
+def _unseen_scores(networks: list[Network], inner: np.ndarray, pooled: list[torch.Tensor]) -> np.ndarray:
+    """Centre each network on its own training patients, and score the others with it."""
+    unseen = np.empty((len(inner), networks[0].output.out_features))
+    for fold, (network, means) in enumerate(zip(networks, pooled, strict=True)):
+        network.centre_on(means[inner != fold])
+        unseen[inner == fold] = network.score(means[inner == fold]).numpy()
+    return unseen
+
+
+def fit_ensemble(
+    x: np.ndarray,
+    tissue: Tissue,
+    patients: np.ndarray,
+    outcome: Outcome,
+    settings: TrainSettings,
+    rng: np.random.Generator,
+    gain_from: Callable[[np.ndarray], np.ndarray],
+) -> Ensemble:
+    """`outcome` is that of `patients` alone: no other patient's outcome is within reach."""
+    inner = assign_folds(outcome, MEMBERS, rng)
+    degrees = np.concatenate([tissue.graph.degree[tissue.cells_of(patient)] for patient in patients])
+    members = []
+    for fold in range(MEMBERS):
+        network = Network(x.shape[1], outcome.outputs, settings, degrees, int(rng.integers(2**31)))
+        network.input_gain.copy_(torch.from_numpy(gain_from(inner != fold)))
+        members.append(_Member(network, inner != fold, settings))
+
+    watched = list(in_batches(x, tissue, patients, settings.cells_per_step, rng))
+    check_at = np.geomspace(1, settings.epochs, CHECKS).round()
+    curve: list[tuple[int, float, float]] = []
+    for epoch in range(1, settings.epochs + 1):
+        loss = np.mean([member.train_epoch(x, tissue, patients, outcome, rng) for member in members])
+        if epoch in check_at:
+            networks = [deepcopy(member.network).requires_grad_(False) for member in members]
+            unseen = _unseen_scores(networks, inner, [network.pool_all(watched) for network in networks])
+            fit = association(unseen, outcome)
+            if not curve or fit > max(earlier for *_, earlier in curve):
+                best = networks
+            curve.append((epoch, float(loss), fit))
+    whole = [network.pool_all(in_batches(x, tissue, patients)) for network in best]
+    return Ensemble(best, _unseen_scores(best, inner, whole), np.array(curve))

@@ -1,0 +1,119 @@
+"""The linear parts of the model, on each patient's mean inputs and mean products of inputs across edges."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from stratascope.graphs.tissue import Tissue
+from stratascope.outcomes import Outcome, assign_folds
+from stratascope.stats.regression import fit_ridge, fit_sparse, residuals, standard_penalty, standardise
+
+PARTS = ("means", "contacts", "sparse")
+MOST_CONTACT_FEATURES = 100
+INNER_FOLDS = 6
+
+
+@dataclass(frozen=True)
+class Summary:
+    """How a patient's cells become one row: means, contacts, and contacts in excess of what the means imply.
+
+    Shares of cells and of edges enter as square roots, which evens out their variance.
+    """
+
+    is_call: np.ndarray
+    paired: np.ndarray  # the features whose contacts are used
+
+    @classmethod
+    def fit(cls, is_call: np.ndarray, x: np.ndarray, tissue: Tissue, patients: np.ndarray) -> Self:
+        """Of a very large panel, pair the features that are most alike between neighbours."""
+        if len(is_call) <= MOST_CONTACT_FEATURES:
+            return cls(is_call, np.arange(len(is_call)))
+        alike = np.zeros(len(is_call))
+        for cells in map(tissue.cells_of, patients):
+            alike += ((tissue.graph_of(cells).matrix() @ x[cells]) * x[cells]).mean(axis=0)
+        return cls(is_call, np.sort(np.argsort(-alike)[:MOST_CONTACT_FEATURES]))
+
+    @property
+    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """The two features of each contact."""
+        first, second = np.triu_indices(len(self.paired))
+        return self.paired[first], self.paired[second]
+
+    @property
+    def is_share(self) -> np.ndarray:
+        first, second = self.pairs
+        return np.r_[self.is_call, self.is_call[first] & self.is_call[second]]
+
+    def pool(self, x: np.ndarray, tissue: Tissue) -> np.ndarray:
+        """[patients, means + contacts], with the square roots taken."""
+        upper = np.triu_indices(len(self.paired))
+        pooled = np.empty((tissue.patients, len(self.is_call) + len(upper[0])))
+        for patient, row in enumerate(pooled):
+            cells = tissue.cells_of(patient)
+            graph, paired = tissue.graph_of(cells), x[cells].take(self.paired, axis=1)
+            contacts = paired.T @ (graph.matrix() @ paired) / max(len(graph.indices), 1)
+            row[:] = np.concatenate([x[cells].mean(axis=0, dtype=float), contacts[upper]])
+        return np.sqrt(pooled, out=pooled, where=self.is_share)
+
+    def design(self, pooled: np.ndarray) -> np.ndarray:
+        first, second = self.pairs
+        return np.c_[pooled, pooled[:, len(self.is_call) :] - pooled[:, first] * pooled[:, second]]
+
+    def slopes(self, weights: np.ndarray, pooled: np.ndarray, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The score's mean gradient between the reference and one patient, before square roots.
+
+        Returns the slopes of the means [features, outputs], and of the contacts as symmetric matrices
+        [outputs, paired, paired]. Slopes times the change in the summaries give the change in score exactly.
+        """
+        features, (first, second) = len(self.is_call), self.pairs
+        slope, excess = weights[: len(pooled)].copy(), weights[len(pooled) :]
+        midpoint = (pooled + reference)[:, None] / 2
+        slope[features:] += excess
+        np.subtract.at(slope, first, excess * midpoint[second])
+        np.subtract.at(slope, second, excess * midpoint[first])
+        slope[self.is_share] /= np.maximum(2 * midpoint[self.is_share], 1e-9)
+        return slope[:features], self.as_matrices(slope[features:].T) / 2
+
+    def as_matrices(self, contacts: np.ndarray) -> np.ndarray:
+        """M + Mᵀ, for the upper triangles M [..., contacts]."""
+        upper = np.zeros((*contacts.shape[:-1], len(self.paired), len(self.paired)))
+        upper[(..., *np.triu_indices(len(self.paired)))] = contacts
+        return upper + upper.swapaxes(-1, -2)
+
+
+def _fit_parts(design: np.ndarray, outcome: Outcome, summary: Summary) -> np.ndarray:
+    """Weights [columns, outputs, parts] on the unstandardised design."""
+    centre, spread = standardise(design)
+    standard = (design - centre) / spread
+    weights = np.zeros((design.shape[1], outcome.outputs, len(PARTS)))
+    for part, columns in enumerate([len(summary.is_call), len(summary.is_share)]):
+        penalty = standard_penalty(outcome, columns)
+        weights[:columns, :, part] = fit_ridge(np.ascontiguousarray(standard[:, :columns]), outcome, penalty)[0]
+    weights[..., -1] = fit_sparse(standard, outcome)
+    return weights / spread[:, None, None]
+
+
+def fit_linear(
+    design: np.ndarray, outcome: Outcome, summary: Summary, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Weights [columns, outputs, parts] from all these patients, and each patient's scores from an inner fold."""
+    inner = assign_folds(outcome, INNER_FOLDS, rng)
+    unseen = np.empty((len(design), outcome.outputs, len(PARTS)))
+    for held_out in (inner == fold for fold in np.unique(inner)):
+        weights = _fit_parts(design[~held_out], outcome[~held_out], summary)
+        unseen[held_out] = np.tensordot(design[held_out] - design[~held_out].mean(axis=0), weights, 1)
+    return _fit_parts(design, outcome, summary), unseen
+
+
+def feature_relevance(design: np.ndarray, outcome: Outcome, summary: Summary) -> np.ndarray:
+    """For each feature, the evidence that its mean or one of its contacts goes with outcome, from 0 to 1."""
+    centre, spread = standardise(design)
+    residual = residuals(outcome)
+    z = ((design - centre) / spread).T @ residual / (np.linalg.norm(residual, axis=0) + 1e-12)
+    evidence = np.abs(z).max(axis=1)
+    features, (first, second) = len(summary.is_call), summary.pairs
+    best = evidence[:features].copy()
+    for feature in (first, second):
+        np.maximum.at(best, np.tile(feature, 2), evidence[features:])
+    return np.exp(best - best.max())

@@ -1,0 +1,92 @@
+"""The graph network: encode cells, pass messages, take each patient's mean, and score it."""
+
+import threading
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stratascope.graphs.graph import Graph
+from stratascope.settings import TrainSettings
+from stratascope.spacey.batches import Batch
+from stratascope.spacey.layers import AttentionLayer, PNALayer
+
+_global_generator = threading.Lock()
+
+
+class Network(nn.Module):
+    """Means over many cells differ little between patients, so the head sees them standardised over patients."""
+
+    def __init__(self, features: int, outputs: int, settings: TrainSettings, degrees: np.ndarray, seed: int) -> None:
+        super().__init__()
+        width = settings.width
+        # Layers draw their first weights from torch's global generator, and folds train in threads.
+        with _global_generator, torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.encoder = nn.Linear(features, width)
+            self.layers = nn.ModuleList(
+                PNALayer(width, width, settings.aggregators, settings.scalers, degrees)
+                if settings.layer == "pna"
+                else AttentionLayer(settings.layer, width, settings.heads)
+                for _ in range(settings.depth)
+            )
+            self.dense = nn.Linear(width, settings.dense)
+            self.output = nn.Linear(settings.dense, outputs)
+        self.input_gain = nn.Buffer(torch.ones(features))
+        self.reference = nn.Buffer(torch.zeros(width))
+        self.spread = nn.Buffer(torch.ones(width))
+
+    def cells(self, x: Tensor, graph: Graph, edge_mask: Tensor | None = None) -> Tensor:
+        """[cells, features] to [cells, width]."""
+        hidden = nn.functional.linear(x, self.encoder.weight * self.input_gain, self.encoder.bias).relu_()
+        for layer in self.layers:
+            hidden = layer(hidden, graph, edge_mask).relu_()
+        return hidden
+
+    def pool(self, batch: Batch) -> Tensor:
+        """[patients, width]."""
+        totals = torch.stack([part.sum(dim=0) for part in self.cells(batch.x, batch.graph).split(batch.sizes)])
+        return totals / torch.tensor(batch.sizes)[:, None]
+
+    @torch.no_grad()
+    def pool_all(self, batches: Iterable[Batch]) -> Tensor:
+        return torch.cat([self.pool(batch) for batch in batches])
+
+    def training_scores(self, pooled: Tensor, keep: Tensor) -> Tensor:
+        """Scores standardised within the batch; `keep` is the scaled dropout mask of the dense layer."""
+        return self.output(self.dense((pooled - pooled.mean(dim=0)) / _spread(pooled)).relu() * keep)
+
+    @torch.no_grad()
+    def centre_on(self, pooled: Tensor) -> None:
+        """Make these training patients the reference, with a mean score of 0."""
+        self.reference.copy_(pooled.mean(dim=0))
+        self.spread.copy_(_spread(pooled))
+        self.output.bias -= self.score(pooled).mean(dim=0)
+
+    def _before_relu(self, pooled: Tensor) -> Tensor:
+        return self.dense((pooled - self.reference) / self.spread)
+
+    @torch.no_grad()
+    def embed(self, pooled: Tensor) -> Tensor:
+        return self._before_relu(pooled).relu()
+
+    @torch.no_grad()
+    def score(self, pooled: Tensor) -> Tensor:
+        return self.output(self.embed(pooled))
+
+    @torch.no_grad()
+    def slopes(self, pooled: Tensor) -> Tensor:
+        """[width, outputs]: the head's gradient, integrated exactly from the reference to one patient's mean.
+
+        Along that line each dense unit is active for a share of the way, and linear while it is.
+        """
+        start, end = self._before_relu(self.reference), self._before_relu(pooled)
+        crossing = (end.relu() - start.relu()) / (end - start)
+        active = torch.where((start > 0) == (end > 0), (start > 0).float(), crossing)
+        return (self.dense.weight / self.spread).T @ (self.output.weight * active).T
+
+
+def _spread(pooled: Tensor) -> Tensor:
+    variance = pooled.var(dim=0, correction=0)
+    return (variance + 0.05 * variance.mean() + 1e-12).sqrt()  # the floor keeps nearly dead channels quiet

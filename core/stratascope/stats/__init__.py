@@ -1,0 +1,1 @@
+"""Statistics on stored results. The patient is the unit of every test."""

@@ -1,0 +1,1 @@
+"""The DuckDB workspace, and every line of SQL."""

@@ -1,0 +1,1 @@
+"""Shared widgets, selection state and cached queries."""

@@ -1,0 +1,1 @@
+"""Whole tasks, from the store and back to it. Jobs, commands and the API all call these."""
