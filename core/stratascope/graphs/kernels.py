@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-compiled = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"})
+from stratascope.graphs.lanes import filled, lane_sum, row, set_row, where
+
+compiled = njit(cache=True, nogil=True)
 Array = np.ndarray
 
 
@@ -26,89 +28,66 @@ class Reducers(NamedTuple):
 
 @cache
 def reducers(width: int) -> Reducers:
-    """Compiled once a width: with a constant trip count, each channel loop becomes a few vector instructions."""
+    """Compiled once a width, for float32."""
 
     @compiled
     def total(indptr: Array, indices: Array, weight: Array | None, sent: Array, out: Array) -> None:
-        running = np.empty(width, sent.dtype)
         for i in range(len(out)):
-            for c in range(width):
-                running[c] = 0
+            running = filled(np.float32(0), width)
             for edge in range(indptr[i], indptr[i + 1]):
-                j = np.uint32(indices[edge])
-                for c in range(width):
-                    running[c] += sent[j, c] if weight is None else weight[edge] * sent[j, c]
-            for c in range(width):
-                out[i, c] = running[c]
+                message = row(sent, indices[edge], width)
+                running = running + (message if weight is None else message * filled(weight[edge], width))
+            set_row(out, i, running)
 
     @compiled
     def edge_dots(indptr: Array, indices: Array, left: Array, right: Array, out: Array) -> None:
         for i in range(len(left)):
             for edge in range(indptr[i], indptr[i + 1]):
-                j = np.uint32(indices[edge])
-                dot = np.float32(0)
-                for c in range(width):
-                    dot += left[i, c] * right[j, c]
-                out[edge] = dot
+                out[edge] = lane_sum(row(left, i, width) * row(right, indices[edge], width))
 
     @compiled
     def largest(
         indptr: Array, indices: Array, weight: Array | None, own: Array, sent: Array, out: Array, winner: Array
     ) -> None:
-        best = np.empty(width, sent.dtype)
-        best_cell = np.empty(width, np.int32)
         for i in range(len(out)):
-            start = np.float32(-np.inf if indptr[i + 1] > indptr[i] else 0)
-            for c in range(width):
-                best[c] = start
-                best_cell[c] = -1
+            best = filled(np.float32(-np.inf if indptr[i + 1] > indptr[i] else 0), width)
+            best_cell = filled(np.int32(-1), width)
             for edge in range(indptr[i], indptr[i + 1]):
-                cell = indices[edge]
-                j = np.uint32(cell)
-                for c in range(width):
-                    message = own[i, c] + sent[j, c]
-                    if weight is not None:
-                        message *= weight[edge]
-                    wins = message > best[c]
-                    best_cell[c] = cell if wins else best_cell[c]
-                    best[c] = message if wins else best[c]
-            for c in range(width):
-                out[i, c] = best[c]
-                winner[i, c] = best_cell[c]
+                message = row(own, i, width) + row(sent, indices[edge], width)
+                if weight is not None:
+                    message = message * filled(weight[edge], width)
+                wins = message > best
+                best_cell = where(wins, filled(indices[edge], width), best_cell)
+                best = where(wins, message, best)
+            set_row(out, i, best)
+            set_row(winner, i, best_cell)
 
     @compiled
     def largest_backward(
         indptr: Array, indices: Array, weight: Array | None, winner: Array, grad: Array, to_own: Array, to_sent: Array
     ) -> None:
-        as_own = np.empty(width, grad.dtype)
-        as_sent = np.empty(width, grad.dtype)
+        zero = filled(np.float32(0), width)
         for i in range(len(grad)):
-            for c in range(width):
-                as_own[c] = 0
-                as_sent[c] = 0
+            as_own = as_sent = zero
             for edge in range(indptr[i], indptr[i + 1]):
-                cell = indices[edge]
-                j = np.uint32(cell)
-                scale = np.float32(1) if weight is None else weight[edge]
-                for c in range(width):
-                    as_own[c] += scale * np.float32(winner[i, c] == cell)
-                    as_sent[c] += scale * np.float32(winner[j, c] == np.int32(i)) * grad[j, c]
-            for c in range(width):
-                to_own[i, c] = as_own[c] * grad[i, c]
-                to_sent[i, c] = as_sent[c]
+                j = indices[edge]
+                scale = filled(np.float32(1) if weight is None else weight[edge], width)
+                as_own = where(row(winner, i, width) == filled(j, width), scale, as_own)
+                won_there = row(winner, j, width) == filled(np.int32(i), width)
+                as_sent = as_sent + where(won_there, scale * row(grad, j, width), zero)
+            set_row(to_own, i, as_own * row(grad, i, width))
+            set_row(to_sent, i, as_sent)
 
     @compiled
     def largest_weight_backward(
         indptr: Array, indices: Array, own: Array, sent: Array, winner: Array, grad: Array, out: Array
     ) -> None:
+        zero = filled(np.float32(0), width)
         for i in range(len(grad)):
             for edge in range(indptr[i], indptr[i + 1]):
-                cell = indices[edge]
-                j = np.uint32(cell)
-                dot = np.float32(0)
-                for c in range(width):
-                    dot += np.float32(winner[i, c] == cell) * grad[i, c] * (own[i, c] + sent[j, c])
-                out[edge] = dot
+                j = indices[edge]
+                effect = row(grad, i, width) * (row(own, i, width) + row(sent, j, width))
+                out[edge] = lane_sum(where(row(winner, i, width) == filled(j, width), effect, zero))
 
     return Reducers(total, edge_dots, largest, largest_backward, largest_weight_backward)
 

@@ -1,0 +1,140 @@
+"""Outcomes from the columns of a clinical table. Series are indexed by patient id, for the messages' sake."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from stratascope.errors import Ambiguous, InputError, some
+from stratascope.readers.options import DAYS_IN, ImportOptions
+from stratascope.readers.values import is_day_first, key, need_column, present, to_dates, to_numbers, words
+from stratascope.store.cohort import OutcomeInfo
+
+MOST_CLASSES = 20
+_TABLE = "The clinical table"
+_EVENT_WORDS = {"dead", "deceased", "died", "death", "dod", "expired", "event", "recurred", "recurrence"}
+_EVENT_WORDS |= {"relapse", "relapsed", "progressed", "progression"}
+_CENSORED_WORDS = {"alive", "living", "censored", "censor", "ned", "awd", "lost", "diseasefree", "no", "not"}
+_FLAGS = {"1": True, "true": True, "yes": True, "y": True, "0": False, "false": False, "no": False, "n": False}
+
+
+def _same(text: str) -> str:
+    return re.sub(r"(?<=\d)[.,]0+$", "", text.strip().casefold())
+
+
+def _meaning(value: str, flags_are_clear: bool) -> bool | None:
+    """Whether a status is an event; None where the text does not say."""
+    if value in _FLAGS:
+        return _FLAGS[value] if flags_are_clear else None
+    if coded := re.fullmatch(r"([01])\s*:\s*\S.*", value):  # cBioPortal
+        return coded[1] == "1"
+    parts = words(value)
+    if parts and (parts[0] in _CENSORED_WORDS or parts[-1] == "free"):
+        return False
+    return True if parts and parts[0] in _EVENT_WORDS else None
+
+
+def read_events(status: pd.Series, stated: Sequence[str]) -> pd.Series:
+    """True for an event, False for censoring, missing where the status is."""
+    column, status = str(status.name), present(status).map(_same, na_action="ignore")
+    status = status.mask(status == "unknown")
+    values = sorted(status.dropna().unique())
+    own = [text.partition("=")[2] for text in stated if key(text.partition("=")[0]) == key(column) and "=" in text]
+    if events := {_same(text) for text in own or stated} & set(values):
+        return status.isin(events).mask(status.isna())
+    # Both 0 and 1 are in use for "died" in columns named for censoring or for being alive.
+    flags_are_clear = not re.search("censor|cnsr|alive|living", key(column))
+    meanings = {value: _meaning(value, flags_are_clear) for value in values}
+    if None in meanings.values():
+        raise Ambiguous(
+            f"The event column '{column}' is ambiguous: it holds {some(values)}. Which values mean that the event happened?",
+            setting="event_values",
+            choices=[f"{column}={value}" for value in values],
+            option="--event-value VALUE, once for each",
+        )
+    return status.map(meanings)
+
+
+def _refuse_unread(texts: pd.Series, parsed: pd.Series, kind: str) -> None:
+    if len(unread := texts[texts.notna() & parsed.isna()]):
+        raise InputError(
+            f"The column '{texts.name}' holds '{unread.iloc[0]}' for patient '{unread.index[0]}', which is not {kind}."
+        )
+
+
+def _survival_rows(time: pd.Series, event: pd.Series, source: str) -> pd.DataFrame:
+    if len(negative := time[time < 0]):
+        raise InputError(f"{source} gives a negative time for the patient {some(negative.index)}: {negative.iloc[0]:g}.")
+    return pd.DataFrame({"time": time, "event": event.astype("boolean")})
+
+
+def _unit_in_name(column: str) -> str | None:
+    return next((unit for unit in DAYS_IN if unit[:-1] in key(column)), None)
+
+
+def read_outcomes(
+    table: pd.DataFrame, options: ImportOptions, decimal: str
+) -> list[tuple[OutcomeInfo, pd.DataFrame]]:
+    """Each outcome, with a row (time and event, or label) for every row of the table."""
+    if options.time_unit not in (None, *DAYS_IN):
+        raise InputError(f"The time unit must be one of {some(DAYS_IN)}, not '{options.time_unit}'.")
+    outcomes, statuses = [], set()
+    for name, *wanted in [*options.survival, *options.survival_dates]:
+        *when, status = columns = [need_column(column, table, _TABLE) for column in wanted]
+        texts = [present(table[column]) for column in when]
+        if len(texts) == 1:
+            time, unit = to_numbers(texts[0], decimal), options.time_unit or _unit_in_name(when[0])
+            _refuse_unread(texts[0], time, "a number")
+        else:
+            day_first, unit = is_day_first(pd.concat(texts, ignore_index=True), options.date_order), options.time_unit or "days"
+            start, end = dates = [to_dates(text, day_first) for text in texts]
+            for text, date in zip(texts, dates, strict=True):
+                _refuse_unread(text, date, "a date")
+            time = (end - start).dt.days / DAYS_IN[unit]
+        event = read_events(table[status], options.event_values)
+        statuses |= {_same(value) for value in table[status].dropna()}
+        source = f"The column '{when[0]}'" if len(when) == 1 else f"From '{when[0]}' to '{when[1]}'"
+        outcomes.append((OutcomeInfo(name, columns, unit), _survival_rows(time, event, source)))
+    if absent := [v for v in options.event_values if not {_same(v), _same(v.partition("=")[2])} & statuses]:
+        raise InputError(f"No event column holds the event value {some(absent)}. They hold {some(sorted(statuses))}.")
+    for wanted_label in options.labels:
+        column = need_column(wanted_label, table, _TABLE)
+        outcomes.append((OutcomeInfo(column, [column], classes=[]), _labels(table[column]).to_frame("label")))
+    names = [info.name for info, _ in outcomes]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"Two outcomes are named {some(repeated)}. Give each its own name.")
+    return outcomes
+
+
+def _labels(texts: pd.Series) -> pd.Series:
+    """Spellings of a class that differ only in case take the commonest form."""
+    texts = present(texts).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    commonest = {spelling.casefold(): spelling for spelling in texts.value_counts().index[::-1]}
+    return texts.str.casefold().map(commonest)
+
+
+def order_classes(labels: pd.Series, name: str, positive: Sequence[str]) -> list[str]:
+    """By name, except that a class named as positive comes last."""
+    wanted = {text.casefold() for text in positive}
+    classes = sorted(labels.dropna().unique(), key=lambda label: (label.casefold() in wanted, label.casefold()))
+    if len(classes) > MOST_CLASSES:
+        raise InputError(f"The label '{name}' has {len(classes)} different values, and the limit is {MOST_CLASSES}.")
+    return classes
+
+
+def restating_columns(clinical: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
+    """Clinical columns that alone explain over half of the variance of an outcome's time, event or class."""
+    targets = pd.get_dummies(rows["label"]) if "label" in rows else rows.assign(time=rows["time"].rank())
+    found = []
+    for column, values in clinical.loc[rows.index].items():
+        known = values.notna().to_numpy()
+        by_rank = pd.api.types.is_numeric_dtype(values)
+        if known.sum() < max(10, len(rows) / 2) or (not by_rank and values.nunique() > known.sum() / 3):
+            continue
+        inputs = values[known].rank().to_frame() if by_rank else pd.get_dummies(values[known], drop_first=True)
+        design, target = np.c_[np.ones(known.sum()), inputs.to_numpy(float)], targets[known].to_numpy(float)
+        left = ((target - design @ np.linalg.lstsq(design, target)[0]) ** 2).sum(axis=0) / (len(design) - design.shape[1])
+        if (left < 0.5 * target.var(axis=0, ddof=1) - 1e-12).any():
+            found.append(str(column))
+    return found

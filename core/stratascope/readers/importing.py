@@ -1,0 +1,232 @@
+"""Cells and a clinical table, checked and written as a cohort."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from natsort import natsort_keygen
+
+from stratascope.errors import InputError, some
+from stratascope.readers import matching
+from stratascope.readers.clinical import Clinical, open_clinical, patient_column, read_clinical
+from stratascope.readers.layout import BATCH_NAMES, Layout, guess_layout
+from stratascope.readers.options import ImportOptions
+from stratascope.readers.sources import Source, open_sources
+from stratascope.readers.values import columns_like, decimal_mark, match_column, need_column
+from stratascope.store.cohort import Cohort
+from stratascope.store.database import Writer, writing
+from stratascope.store.staging import Field, Fields, Staging
+from stratascope.store.workspace import Workspace
+
+MOST_CELL_TYPES = 300
+MOST_CALLS_AS_TYPES = 8
+ClinicalInput = str | Path | pd.DataFrame | None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The files, opened and understood but not yet read whole."""
+
+    sources: list[Source]
+    layout: Layout | None
+    clinical: pd.DataFrame | None
+    clinical_id: str | None
+
+
+def inspect_inputs(cells: Sequence[Any], clinical: ClinicalInput, options: ImportOptions) -> Inputs:
+    if not cells and clinical is None:
+        raise InputError("There is nothing to import: give cells, a clinical table or both.")
+    if clinical is None and (options.survival or options.survival_dates or options.labels or options.covariates):
+        raise InputError("Outcomes and covariates come from a clinical table: give one with --clinical.")
+    table = None if clinical is None else open_clinical(clinical, options)
+    clinical_id = None if table is None else patient_column(table, options)
+    sources = open_sources(cells, options, Path(clinical) if isinstance(clinical, str | Path) else None)
+    filled = next((source for source in sources if len(source.head)), sources[0] if sources else None)
+    layout = guess_layout(filled, options, clinical_id) if filled else None
+    if layout and table is not None:
+        if options.patient and not match_column(options.patient, [*table, layout.patient or ""]):
+            raise InputError(f"Neither the cells nor the clinical table has a column '{options.patient}'.")
+        if layout.patient and not options.clinical_id:
+            clinical_id = match_column(layout.patient, table) or clinical_id
+    return Inputs(sources, layout, table, clinical_id)
+
+
+def _fields(source: Source, layout: Layout) -> Fields:
+    def field(*columns: str | None, constant: str | None = None) -> Field:
+        found = [need_column(column, source.head, f"'{source.name}'") for column in columns if column]
+        positions = tuple(source.head.columns.get_loc(column) for column in found)
+        return Field(" and ".join(found), positions, constant, columns[0] in layout.calls)
+
+    # Without an image column a file is one image, or one image a patient.
+    samples = [field(column) for column in layout.samples] or [field(None, constant=source.name)]
+    return Fields(
+        patient=field(layout.patient),
+        samples=samples,
+        batch=field(layout.batch),
+        cell_id=field(layout.cell_id),
+        cell_type=field(layout.cell_type),
+        x=field(*layout.x),
+        y=field(*layout.y),
+        markers=[field(column) for column in layout.markers.values()],
+        row_kind=field(layout.row_kind),
+    )
+
+
+class _Import:
+    """One import in progress: it gathers what to tell the user as it goes."""
+
+    def __init__(self, writer: Writer, inputs: Inputs, options: ImportOptions) -> None:
+        self.writer, self.inputs, self.options = writer, inputs, options
+        self.notes: list[str] = []
+        self.left_out: list[tuple[str, str, str]] = []
+
+    def leave_out(self, kind: str, names: Sequence[str] | pd.Index, reason: str) -> None:
+        if len(names):
+            self.left_out += [(kind, name, reason) for name in names]
+            self.notes.append(f"Left out {len(names):,} {kind}{'s' * (len(names) > 1)} ({reason}): {some(names)}.")
+
+    def stage(self, layout: Layout) -> Staging:
+        staging = Staging(self.writer, max(1, len(layout.samples)), len(layout.markers))
+        known = [*layout.unused, *layout.markers.values(), *layout.x, *layout.y, *layout.samples]
+        known += filter(None, [layout.patient, layout.batch, layout.cell_id, layout.cell_type])
+        extra: set[str] = set()
+        for source in self.inputs.sources:
+            fields = _fields(source, layout)
+            extra |= {column for column in source.head if column not in known and not match_column(column, known)}
+            numeric = [position for field in (fields.x, fields.y, *fields.markers) for position in field.positions]
+            sample = source.head.iloc[:, numeric].stack().astype(object)
+            decimal = decimal_mark(sample, self.options.decimal, source.name) if source.is_text else "."
+            for rows in source.rows(self.writer.scratch):
+                staging.add(rows, fields, decimal, source.name)
+        self.leave_out("column", sorted(extra), "not in every file")
+        return staging
+
+    def match(self, groups: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, Clinical]:
+        """The groups that are kept, with sample_id and patient_id, and their patients' clinical data."""
+        images, table, id_column = matching.image_names(groups, layout), self.inputs.clinical, self.inputs.clinical_id
+        if layout.patient and not layout.samples and not groups["patient"].duplicated().any():
+            images = groups["patient"]
+        patients = groups["patient"] if layout.patient else images
+        if table is None:
+            table, id_column = pd.DataFrame({"id": patients.dropna().unique()}), "id"
+        elif layout.patient:
+            id_column = matching.id_column_for(patients, table, id_column)
+        else:
+            id_column, patients = matching.patients_of(images, table, id_column)
+        groups = groups.assign(sample_id=images, patient_id=patients)
+        groups["batch"] = self._batches(groups, table, id_column, layout)
+        unnamed = images.isna() | (patients.isna() & bool(layout.patient))
+        for count, reason in ((groups["unplaced"].sum(), "position"), (groups["cells"][unnamed].sum(), "id")):
+            if count:
+                self.notes.append(f"Left out {count:,} cells with no {'image or patient id' if reason == 'id' else reason}.")
+                self.left_out.append(("cells", f"{count:,}", f"no {reason}"))
+        groups = groups[~unnamed & (groups["cells"] > 0)]
+        self.leave_out("image", groups.loc[groups["patient_id"].isna(), "sample_id"].unique(), "no clinical row")
+        with_cells = pd.Index(groups["patient_id"].dropna().unique())
+        listed = pd.Index(table[id_column].dropna().unique())
+        self.leave_out("patient", with_cells.difference(listed), "cells but no clinical row")
+        self.leave_out("patient", listed.difference(with_cells), "a clinical row but no cells")
+        if with_cells.empty:
+            raise InputError("No cell has a position, an image and a patient.")
+        clinical = read_clinical(table, id_column, set(with_cells), self.options)
+        groups = groups[groups["patient_id"].isin(clinical.patients.index)].copy()
+        if (groups.groupby("sample_id")["patient_id"].nunique() > 1).any():
+            groups["sample_id"] = groups["patient_id"] + "/" + groups["sample_id"]
+            self.notes.append("Image names repeat between patients, so each is prefixed with its patient's id.")
+        return groups, clinical
+
+    def _batches(self, groups: pd.DataFrame, table: pd.DataFrame, id_column: str, layout: Layout) -> pd.Series:
+        """The cells' batch column; else the clinical table's, by image where it lists images."""
+        stated = self.options.batch
+        if layout.batch or not (stated or columns_like(BATCH_NAMES, table)):
+            return groups["batch"]
+        column = need_column(stated, table, "The clinical table") if stated else columns_like(BATCH_NAMES, table)[0]
+        by_image = table[id_column].duplicated().any() and matching.clinical_rows_of(groups["sample_id"], table, None)
+        link, values = by_image or (id_column, groups["patient_id"])
+        return values.map(table.groupby(link)[column].first())
+
+    def write_cells(self, layout: Layout) -> Clinical:
+        staging = self.stage(layout)
+        groups, clinical = self.match(staging.groups(), layout)
+        groups = groups.sort_values(["patient_id", "sample_id"], key=natsort_keygen())
+        groups["sample"] = groups.groupby("sample_id", sort=False).ngroup()
+
+        names, unused, kept = list(layout.markers), dict(layout.unused), []
+        for n, column in enumerate(layout.markers.values()):
+            varies = (groups[f"low{n}"] < groups[f"high{n}"]).any()
+            is_blank_marker = groups[f"n{n}"].sum() > 0 and not groups[[f"low{n}", f"high{n}"]].fillna(0).any(axis=None)
+            if varies or is_blank_marker or column in layout.calls or self.options.markers:
+                kept.append(n)
+            else:
+                unused[column] = "the same for all cells of an image" if groups[f"n{n}"].sum() else "empty"
+        markers = [names[n] for n in kept]
+        for reason in dict.fromkeys(unused.values()):
+            self.leave_out("column", [column for column in unused if unused[column] == reason], reason)
+        calls_as_types = not layout.cell_type and len(kept) <= MOST_CALLS_AS_TYPES
+        calls_as_types &= all(groups[f"call{n}"].dropna().all() for n in kept)
+        call_names = [layout.calls.get(layout.markers[name], f"{name}+") for name in markers] if calls_as_types else []
+        types = staging.write_cells(groups, kept, call_names, MOST_CELL_TYPES)
+        if not markers and not types:
+            raise InputError("The cells have no markers and no cell types. Name them with --markers or --cell-type.")
+
+        samples = groups.groupby("sample", as_index=False).agg(
+            {"sample_id": "first", "patient_id": "first", "batch": "first", "cells": "sum"}
+        )
+        if repeated := staging.repeated_cell_id():
+            raise InputError(
+                f"The cell id '{repeated[1]}' appears twice in the image '{samples['sample_id'][repeated[0]]}'. If that "
+                f"is several images, name their column with --sample; if not, remove the copies or --ignore '{layout.cell_id}'."
+            )
+        self.writer.put("samples", samples.astype({"batch": "string"}).assign(fingerprint=staging.fingerprints()))
+        missing = [int(samples["cells"].sum() - groups[f"n{n}"].sum()) for n in kept]
+        self.writer.meta |= {"markers": markers, "cell_types": types, "missing_values": missing}
+        roles = {"image": layout.samples[:1], "patient": [layout.patient], "x": layout.x, "y": layout.y}
+        roles |= {"cell type": [layout.cell_type], "batch": [layout.batch]}
+        self.notes[:0] = [
+            f"Matched {len(clinical.patients):,} patients, with {len(samples):,} images and {samples['cells'].sum():,} cells.",
+            f"Columns{f' ({layout.tool})' if layout.tool else ''}: "
+            + "; ".join(f"{role} {some(columns)}" for role, columns in roles.items() if any(columns))
+            + ".",
+            f"Features: {len(markers)} markers ({some(markers, 60)})." if markers else f"Features: {len(types)} cell types.",
+        ]
+        return clinical
+
+    def write_no_cells(self, table: pd.DataFrame) -> Clinical:
+        id_column = matching.id_column_for(table.stack(), table, self.inputs.clinical_id)
+        clinical = read_clinical(table, id_column, None, self.options)
+        columns = {"sample": int, "sample_id": "string", "patient_id": "string", "batch": "string", "cells": int}
+        self.writer.put("samples", pd.DataFrame(columns=[*columns, "fingerprint"]).astype(columns))
+        self.writer.meta |= {"markers": [], "cell_types": [], "missing_values": []}
+        self.notes.append(f"Read {len(clinical.patients):,} patients, and no cells.")
+        return clinical
+
+
+def import_cohort(
+    workspace: Workspace,
+    name: str,
+    cells: Sequence[Any],
+    clinical: ClinicalInput,
+    options: ImportOptions,
+    *,
+    simulated: bool = False,
+) -> Cohort:
+    path = workspace.cohort_path(name)
+    if name.casefold() in map(str.casefold, workspace.cohort_names()):
+        raise InputError(f"The cohort '{name}' exists already. Choose another name, or delete it first.")
+    inputs = inspect_inputs(cells, clinical, options)
+    with writing(path) as writer:
+        job = _Import(writer, inputs, options)
+        read = job.write_cells(inputs.layout) if inputs.layout else job.write_no_cells(inputs.clinical)
+        writer.put_wide("patients", read.patients.sort_index(key=natsort_keygen()).reset_index())
+        writer.put("outcomes", read.outcome_rows)
+        writer.put("left_out", pd.DataFrame(job.left_out, columns=["what", "name", "reason"], dtype="string"))
+        writer.meta |= {
+            "outcomes": [asdict(info) for info in read.outcomes],
+            "covariates": read.covariates,
+            "notes": job.notes + read.notes,
+            "warnings": read.warnings,
+            "simulated": simulated,
+        }
+    return Cohort(path)

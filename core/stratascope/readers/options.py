@@ -1,0 +1,32 @@
+"""What a user can say about the files they import. Whatever is left unsaid is guessed, or asked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+DAYS_IN = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportOptions:
+    sample: str | None = None
+    patient: str | None = None
+    clinical_id: str | None = None  # the clinical table's patient column, where it differs from the cells'
+    x: str | None = None
+    y: str | None = None
+    cell_type: str | None = None
+    batch: str | None = None
+    markers: Sequence[str] | None = None
+    ignore: Sequence[str] = ()
+    survival: Sequence[Sequence[str]] = ()  # name, time column, event column
+    survival_dates: Sequence[Sequence[str]] = ()  # name, start column, end column, event column
+    event_values: Sequence[str] = ()  # VALUE, or COLUMN=VALUE
+    time_unit: str | None = None
+    labels: Sequence[str] = ()
+    positive: Sequence[str] = ()
+    covariates: Sequence[str] = ()
+    encoding: str | None = None
+    decimal: str | None = None  # "point" or "comma"
+    date_order: str | None = None  # "day-first" or "month-first"
+    conflicts: str | None = None  # "leave-out" or "first"
+    sheet: str | None = None
+    table: str | None = None  # of a SpatialData store

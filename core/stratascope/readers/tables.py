@@ -1,0 +1,159 @@
+"""A file to a table of text, however it was saved."""
+
+import csv
+import gzip
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from zlib import error as CompressionError
+
+import charset_normalizer
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+from python_calamine import CalamineError, CalamineWorkbook
+
+from stratascope.errors import Ambiguous, InputError, some
+from stratascope.store.staging import Delimited
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
+TEXT = (".csv", ".tsv", ".txt", ".gz")
+_ENCODING_SAMPLE_BYTES = 4_000_000
+_HEADER_SEARCH_ROWS = 60
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn the libraries' complaints about a file into one that names it."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(f"'{path.name}' is not the text it seemed ({error}). Name it with --encoding.") from error
+    except (OSError, EOFError, LookupError, CompressionError, csv.Error, pa.ArrowException, CalamineError) as error:
+        raise InputError(f"Cannot read '{path.name}': {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _open(path: Path, mode: str, **options: Any) -> IO[Any]:
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[operator]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime):
+        return value.isoformat(sep=" ").removesuffix(" 00:00:00")
+    return str(value).strip()
+
+
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Every value as text without surrounding space, and None where there is none."""
+    values = table.astype(object)
+    texts = values.map(_as_text).mask(values.isna(), "")
+    return texts.mask(texts == "", None).set_axis([str(name).strip() for name in table], axis=1).astype(object)
+
+
+def _header_row(rows: Sequence[Sequence[Any]]) -> int:
+    """The first row about as full as the fullest, below any title and any comment lines."""
+    filled = [sum(str(value).strip() != "" for value in row) for row in rows[:_HEADER_SEARCH_ROWS]]
+    full = [n for n, count in enumerate(filled) if count > max(filled) / 2]
+    uncommented = [n for n in full if not str(rows[n][0]).startswith("#")]
+    if uncommented and not any(re.fullmatch(r"[\d.,]+", str(value)) for value in rows[uncommented[0]]):
+        return uncommented[0]
+    return full[0]  # a header may itself start with '#'
+
+
+def _table(rows: Sequence[Sequence[Any]], file_name: str, first_line: int) -> pd.DataFrame:
+    header = [_as_text(name) or f"Unnamed {position + 1}" for position, name in enumerate(rows[0])]
+    if repeated := [name for name, count in Counter(header).items() if count > 1]:
+        raise InputError(f"'{file_name}' has more than one column named {some(repeated)}. Rename or remove one.")
+    for line, row in enumerate(rows[1:], first_line + 1):
+        if any(str(value).strip() for value in row[len(header) :]):
+            raise InputError(f"Row {line} of '{file_name}' has {len(row)} values, but the header has {len(header)}.")
+    padded = [[*row, *[""] * len(header)][: len(header)] for row in rows[1:]]
+    return as_text(pd.DataFrame(padded, columns=header)).dropna(how="all").reset_index(drop=True)
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+    separator: str
+    lines_above_header: int
+
+    @classmethod
+    def inspect(cls, path: Path, encoding: str | None) -> "TextFile":
+        if encoding is None:
+            with _open(path, "rb") as file:
+                sample = file.read(_ENCODING_SAMPLE_BYTES) + file.readline(_ENCODING_SAMPLE_BYTES)
+            sample = sample[: len(sample) // 2 * 2] if len(sample) > _ENCODING_SAMPLE_BYTES else sample
+            match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+            if match is None:
+                raise InputError(f"'{path.name}' is not text in UTF-8, UTF-16 or cp1252. Name it with --encoding.")
+            encoding = match.encoding
+        with _open(path, "rt", encoding=encoding) as file:
+            lines = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_SEARCH_ROWS)]
+        if not any(line.strip(" \t\n,;|") for line in lines):
+            raise InputError(f"'{path.name}' is empty.")
+        separator = max("\t;|,", key=lambda candidate: _evenness(lines, candidate))
+        reader = csv.reader(lines, delimiter=separator)
+        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        return cls(path, encoding, separator, (0, *ends)[_header_row(rows)])
+
+    @contextmanager
+    def _from_header(self) -> Iterator[IO[str]]:
+        with _open(self.path, "rt", encoding="utf_8_sig" if self.encoding == "utf_8" else self.encoding) as file:
+            for _ in range(self.lines_above_header):
+                file.readline()
+            yield file
+
+    def read(self, most_rows: int | None = None) -> pd.DataFrame:
+        with self._from_header() as file:
+            rows = list(islice(csv.reader(file, delimiter=self.separator, skipinitialspace=True), most_rows))
+        return _table(rows, self.path.name, self.lines_above_header + 1)
+
+    def plain_copy(self, target: Path, columns: int) -> Delimited:
+        """The same table in the one form that the store reads."""
+        with self._from_header() as source, target.open("w", encoding="utf-8", newline="\n") as copy:
+            shutil.copyfileobj(source, copy, 1 << 22)
+        return Delimited(target, self.separator, columns)
+
+
+def _evenness(lines: list[str], separator: str) -> tuple[int, int]:
+    """How many rows share one width above 1 under this separator, and that width."""
+    rows = [row for row in csv.reader(lines, delimiter=separator) if len(row) > 1]
+    width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0))
+    return count, width
+
+
+def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
+    workbook = CalamineWorkbook.from_path(path)
+    if sheet is not None and sheet not in workbook.sheet_names:
+        raise InputError(f"'{path.name}' has no sheet '{sheet}'. It has {some(workbook.sheet_names)}.")
+    sheets = {name: workbook.get_sheet_by_name(name) for name in ([sheet] if sheet else workbook.sheet_names)}
+    tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
+    if not tables:
+        raise InputError(f"'{path.name}' holds no table.")
+    if len(tables) > 1:
+        question = f"'{path.name}' has tables on the sheets {some(tables)}. Which is wanted?"
+        raise Ambiguous(question, setting="sheet", choices=tables, option="--sheet NAME")
+    rows = sheets[tables[0]].to_python()
+    header = _header_row(rows)
+    return _table(rows[header:], path.name, header + 1)
+
+
+def read_table(path: Path, *, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
+    """A whole file as text. Ids stay as they were written."""
+    with reading(path):
+        if path.suffix.lower() in SPREADSHEETS:
+            return _read_sheet(path, sheet)
+        if path.suffix.lower() in PARQUET:
+            return as_text(parquet.read_table(path).to_pandas(ignore_metadata=True))
+        return TextFile.inspect(path, encoding).read()

@@ -1,0 +1,117 @@
+"""A stored cohort: patients, outcomes, samples and cells.
+
+In `cells`, marker number n is the column `m<n>`, `cell_type` indexes the cohort's types, and `cell` numbers the rows
+of the imported files.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from stratascope.errors import InputError, some
+from stratascope.outcomes import Classes, Outcome, Survival
+from stratascope.store.database import Database
+
+
+@dataclass(frozen=True)
+class OutcomeInfo:
+    name: str
+    columns: list[str]  # the clinical columns it was made from
+    unit: str | None = None
+    classes: list[str] | None = None  # None for survival; of two, the second is the positive one
+
+
+def marker_columns(numbers: Sequence[int] | range) -> str:
+    return "".join(f", m{number}" for number in numbers)
+
+
+class Cohort(Database):
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def markers(self) -> list[str]:
+        return self.meta["markers"]
+
+    @property
+    def cell_types(self) -> list[str]:
+        return self.meta["cell_types"]
+
+    @property
+    def outcomes(self) -> dict[str, OutcomeInfo]:
+        return {info["name"]: OutcomeInfo(**info) for info in self.meta["outcomes"]}
+
+    @property
+    def clinical(self) -> pd.DataFrame:
+        return self.table("patients").set_index("patient_id")
+
+    @property
+    def samples(self) -> pd.DataFrame:
+        """Indexed by sample number: sample_id, patient_id, batch, cells, fingerprint."""
+        return self.table("samples").set_index("sample")
+
+    def digest(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def outcome_info(self, name: str | None) -> OutcomeInfo:
+        """The named outcome; with no name, the only one."""
+        matches = [info for key, info in self.outcomes.items() if name is None or key.casefold() == name.casefold()]
+        if name in self.outcomes or len(matches) == 1:
+            return self.outcomes.get(name or "", matches[0])
+        if not self.outcomes:
+            raise InputError(f"The cohort '{self.name}' has no outcome. Import it with --survival or --label.")
+        unknown = f"There is no outcome '{name}'. " if name else ""
+        raise InputError(f"{unknown}Name one of the outcomes of '{self.name}' with --outcome: {some(self.outcomes)}.")
+
+    def outcome_rows(self, name: str) -> pd.DataFrame:
+        """time, event and label for each patient whose outcome is known."""
+        rows = self.table("outcomes")
+        return rows[rows["outcome"] == name].set_index("patient_id")
+
+    def outcome(self, name: str, patient_ids: Sequence[str] | pd.Index) -> Outcome:
+        rows, classes = self.outcome_rows(name).loc[patient_ids], self.outcomes[name].classes
+        if classes is None:
+            return Survival(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
+        return Classes(pd.Index(classes).get_indexer(rows["label"]), tuple(classes))
+
+    def cell_arrays(self, samples: Sequence[int] | pd.Index, markers: Sequence[str] = ()) -> dict[str, np.ndarray]:
+        """These samples' cells in stored order: sample, cell, cell_type, xy, and the markers as `values`."""
+        numbers = [self.markers.index(marker) for marker in markers]
+        total = int(self.samples.loc[samples, "cells"].sum())
+        arrays = {name: np.empty(total, np.int32) for name in ("sample", "cell", "cell_type")}
+        arrays |= {"xy": np.empty((total, 2)), "values": np.empty((total, len(numbers)), np.float32)}
+        wanted = ", ".join(str(int(sample)) for sample in samples) or "NULL"
+        sql = f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE sample IN ({wanted})"
+        done = 0
+        for piece in self.stream(sql):
+            rows = slice(done, done := done + len(piece))
+            for name in ("sample", "cell", "cell_type"):
+                arrays[name][rows] = piece[name]
+            arrays["xy"][rows], arrays["values"][rows] = piece[["x", "y"]], piece.iloc[:, 5:]
+        return arrays
+
+    def cell_ids(self) -> pd.DataFrame:
+        return self.query("SELECT sample, cell, cell_id FROM cells")
+
+    def cell_rows(self) -> Iterator[pd.DataFrame]:
+        """Every cell with its ids, position, type and markers, in pieces."""
+        samples, types = self.samples, np.array([*self.cell_types, None])
+        columns = marker_columns(range(len(self.markers)))
+        for piece in self.stream(f"SELECT sample, cell_id, x, y, cell_type {columns} FROM cells"):
+            ids = samples.loc[piece["sample"], ["sample_id", "patient_id"]].reset_index(drop=True)
+            named = piece[["cell_id", "x", "y"]].assign(cell_type=types[piece["cell_type"]])
+            markers = piece.iloc[:, 5:].set_axis(self.markers, axis=1)
+            yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
+
+    def marker_quantiles(self, marker: str) -> pd.DataFrame:
+        """A box of one marker's cells for each batch: batch, and the 5th, 25th, 50th, 75th and 95th percentiles."""
+        column = f"m{self.markers.index(marker)}"
+        return self.query(
+            f"SELECT coalesce(batch, 'All cells') AS batch, quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
+            f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL GROUP BY ALL ORDER BY batch"
+        )

@@ -1,0 +1,190 @@
+"""Users' cell tables, streamed into a scratch table and from there into a cohort, in bounded memory."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+
+from stratascope.errors import InputError
+from stratascope.store.database import Writer, literal
+
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "[not available]", "[not applicable]", "[unknown]")
+TRUE_WORDS = ("true", "yes", "pos", "positive")
+FALSE_WORDS = ("false", "no", "neg", "negative")
+_MISSING = ", ".join(map(literal, MISSING_WORDS))
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """UTF-8 text with one header line."""
+
+    path: Path
+    separator: str
+    columns: int
+
+
+Rows = Delimited | pa.Table | pa.RecordBatchReader
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of a source, by position. Several positions are averaged; none gives `constant`."""
+
+    name: str
+    positions: tuple[int, ...] = ()
+    constant: str | None = None
+    is_call: bool = False
+
+
+@dataclass(frozen=True)
+class Fields:
+    patient: Field
+    samples: Sequence[Field]  # every column that may name the image
+    batch: Field
+    cell_id: Field
+    cell_type: Field
+    x: Field
+    y: Field
+    markers: Sequence[Field]
+    row_kind: Field  # where given, only rows that name a cell or detection are cells
+
+
+def _text(field: Field, types: list[str]) -> str:
+    if not field.positions:
+        return "NULL::VARCHAR" if field.constant is None else literal(field.constant)
+    column = f"c{field.positions[0]}"
+    if types[field.positions[0]] in ("FLOAT", "DOUBLE"):
+        return f"nullif(regexp_replace({column}::VARCHAR, '\\.0$', ''), 'nan')"
+    return f"nullif(nullif(trim({column}::VARCHAR, ' \t\u00a0'), ''), '#N/A')"
+
+
+def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
+    def parse(position: int) -> str:
+        column = f"c{position}"
+        if types[position] != "VARCHAR" and not field.is_call:
+            # Widening by way of text keeps 0.1 from becoming 0.10000000149.
+            return f"{column}::VARCHAR::{kind}" if types[position] == "FLOAT" != kind else f"try_cast({column} AS {kind})"
+        word = f"lower(trim({column}::VARCHAR))"
+        tidy = f"replace(regexp_replace({word}, '[\\s\u00a0\u202f'']', '', 'g'), '\u2212', '-')"
+        if field.is_call:
+            yes, no = (", ".join(map(literal, words)) for words in ((*TRUE_WORDS, "1"), (*FALSE_WORDS, "0")))
+            value = f"CASE WHEN {tidy} LIKE '%+' OR {word} IN ({yes}) THEN 1 WHEN {tidy} LIKE '%-' OR {word} IN ({no}) THEN 0 END"
+        else:
+            group = re.escape("." if decimal == "," else ",")
+            well_formed = f"regexp_matches({tidy}, '^[+-]?(\\d{{1,3}}({group}\\d{{3}})+([^\\d{group}]|$)|[^{group}]*$)')"
+            plain = f"replace(regexp_replace({tidy}, '{group}', '', 'g'), ',', '.')"
+            value = f"CASE WHEN {well_formed} THEN try_cast({plain} AS {kind}) END"
+            if decimal == ".":
+                value = f"try_cast({column} AS {kind}), {value}"
+        wanted = "a + or - call" if field.is_call else "a number"
+        before, after = literal(f"the column '{field.name}' holds '"), literal(f"', which is not {wanted}")
+        return f"coalesce({value}, CASE WHEN {word} NOT IN ({_MISSING}) THEN error({before} || {column} || {after}) END)"
+
+    total = " + ".join(f"{parse(position)}::{kind}" for position in field.positions)
+    return f"({total})" if len(field.positions) == 1 else f"({total}) / {len(field.positions)}"
+
+
+class Staging:
+    def __init__(self, writer: Writer, sample_columns: int, markers: int) -> None:
+        self.writer, self.markers = writer, range(markers)
+        self.keys = ["patient", *(f"sample_{n}" for n in range(sample_columns))]
+        self.run = writer.connection.execute
+        texts = "".join(f"{name} VARCHAR, " for name in [*self.keys, "batch", "cell_id", "cell_type"])
+        self.run(f"ATTACH {literal(str(writer.scratch / 'staged.duckdb'))} AS scratch")
+        self.run(f"CREATE TABLE scratch.cells ({texts} x DOUBLE, y DOUBLE {''.join(f', m{n} FLOAT' for n in self.markers)})")
+
+    def add(self, rows: Rows, fields: Fields, decimal: str, file_name: str) -> None:
+        try:
+            source, types = self._open(rows)
+            texts = [fields.patient, *fields.samples, fields.batch, fields.cell_id, fields.cell_type]
+            numbers = [_number(field, types, decimal, "DOUBLE") for field in (fields.x, fields.y)]
+            numbers += [_number(field, types, decimal, "FLOAT") for field in fields.markers]
+            parsed = [f"{_text(field, types)} AS t{n}" for n, field in enumerate(texts)]
+            parsed += [f"{number} AS v{n}" for n, number in enumerate(numbers)]
+            kept = [f"t{n}" for n in range(len(texts))] + [f"if(isfinite(v{n}), v{n}, NULL)" for n in range(len(numbers))]
+            is_cell = f"regexp_matches(coalesce({_text(fields.row_kind, types)}, 'cell'), '(?i)cell|detection')"
+            used = {position for field in (*texts, fields.x, fields.y) for position in field.positions}
+            is_filled = " OR ".join(f"c{position} IS NOT NULL" for position in used)
+            self.run(
+                f"INSERT INTO scratch.cells SELECT {', '.join(kept)} "
+                f"FROM (SELECT {', '.join(parsed)} FROM {source} WHERE {is_cell} AND ({is_filled}))"
+            )
+        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+            cause = re.split(r"Possible (?:fixes|Solution)", str(error))[0].removeprefix("Invalid Input Error: ")
+            raise InputError(f"Cannot read '{file_name}': {' '.join(cause.split())[:400]}.") from error
+
+    def _open(self, rows: Rows) -> tuple[str, list[str]]:
+        if isinstance(rows, Delimited):
+            columns = ", ".join(f"'c{n}': 'VARCHAR'" for n in range(rows.columns))
+            return (
+                f"read_csv({literal(glob.escape(str(rows.path)))}, auto_detect = false, header = true, quote = '\"', "
+                f"escape = '\"', delim = {literal(rows.separator)}, columns = {{{columns}}}, hive_partitioning = false)"
+            ), ["VARCHAR"] * rows.columns
+        self.writer.connection.register("source", rows)
+        described = self.run("DESCRIBE source").fetchall()
+        return f"source AS renamed({', '.join(f'c{n}' for n in range(len(described)))})", [row[1] for row in described]
+
+    def groups(self) -> pd.DataFrame:
+        """A row for each patient and image: its keys, batch, counts, and each marker's low, high, count and kind."""
+        markers = "".join(
+            f", min(m{n}) AS low{n}, max(m{n}) AS high{n}, count(m{n}) FILTER (placed) AS n{n}"
+            f", bool_and(m{n} IN (0, 1)) AS call{n}"
+            for n in self.markers
+        )
+        return self.run(
+            f"SELECT {', '.join(self.keys)}, min(batch) AS batch, count(*) FILTER (placed) AS cells, "
+            f"count(*) FILTER (NOT placed) AS unplaced {markers} "
+            "FROM (SELECT *, x IS NOT NULL AND y IS NOT NULL AS placed FROM scratch.cells) GROUP BY ALL ORDER BY ALL"
+        ).df()
+
+    def write_cells(
+        self, groups: pd.DataFrame, markers: Sequence[int], call_names: Sequence[str], most_types: int
+    ) -> list[str]:
+        """Write the cells of `groups` (keys and `sample`), in order, and return the names of their types.
+
+        With `call_names`, a cell's type is the list of its positive calls.
+        """
+        self.writer.connection.register("kept", groups[[*self.keys, "sample"]].astype(dict.fromkeys(self.keys, "string")))
+        matches = " AND ".join(f"c.{key} IS NOT DISTINCT FROM k.{key}" for key in self.keys)
+        positives = ", ".join(f"if(m{n} = 1, {literal(name)}, NULL)" for n, name in zip(markers, call_names, strict=False))
+        type_name = f"coalesce(nullif(concat_ws(' ', {positives}), ''), 'Negative')" if call_names else "cell_type"
+        self.run(
+            f"CREATE TEMP VIEW chosen AS SELECT c.*, c.rowid::INTEGER AS cell, k.sample::INTEGER AS sample, "
+            f"if(lower({type_name}) IN ({_MISSING}), NULL, {type_name}) AS type_name "
+            f"FROM scratch.cells c JOIN kept k ON {matches} WHERE x IS NOT NULL AND y IS NOT NULL"
+        )
+        found = self.run(f"SELECT DISTINCT type_name FROM chosen WHERE type_name IS NOT NULL LIMIT {most_types + 1}")
+        types = sorted((name for (name,) in found.fetchall()), key=lambda name: (len(name) * name.isdigit(), name))
+        if len(types) > most_types:
+            raise InputError(f"There are over {most_types} cell types. Name the right column with --cell-type.")
+        self.writer.connection.register("types", pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")}))
+        renumbered = "".join(f", m{old} AS m{new}" for new, old in enumerate(markers))
+        self.run(
+            "CREATE TABLE cells AS SELECT sample, cell, "
+            "coalesce(cell_id, (cell + 1 - first_cell)::VARCHAR) AS cell_id, x, y, "
+            f"coalesce(code, -1)::SMALLINT AS cell_type {renumbered} FROM chosen LEFT JOIN types USING (type_name) "
+            "JOIN (SELECT sample, min(cell) AS first_cell FROM chosen GROUP BY sample) USING (sample) "
+            "ORDER BY sample, cell"
+        )
+        self.writer.meta["tables"].append("cells")
+        return types
+
+    def repeated_cell_id(self) -> tuple[int, str] | None:
+        """A sample, and a cell id that it has twice."""
+        return self.run("SELECT sample, cell_id FROM cells GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1").fetchone()
+
+    def fingerprints(self) -> list[str]:
+        """For each sample, a digest of its cells' places that ignores their order and ids and any shift or turn."""
+        return [
+            f"{cells}:{spread:.6g}:{reach:.6g}"
+            for cells, spread, reach in self.run(
+                "SELECT count(*), avg(squared), max(squared) FROM (SELECT sample, (x - mx) ^ 2 + (y - my) ^ 2 AS squared "
+                "FROM cells JOIN (SELECT sample, avg(x) AS mx, avg(y) AS my FROM cells GROUP BY sample) USING (sample)) "
+                "GROUP BY sample ORDER BY sample"
+            ).fetchall()
+        ]
