@@ -22,3 +22,7 @@ def some(names: Iterable[object], most: int = 8) -> str:
     texts = [f"'{name}'" for name in names]
     rest = len(texts) - most
     return ", ".join(texts[:most]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"

@@ -64,6 +64,10 @@ class Survival:
         baseline = cumulative[np.searchsorted(np.sort(self.time[self.event]), times, side="right")]
         return np.exp(-np.exp(new_scores) * baseline)
 
+    def can_be_fitted(self) -> bool:
+        """Whether these patients are enough for one fold's model."""
+        return len(self) >= MIN_PATIENTS / 2 and bool(self.event.sum() >= 2)
+
     def check_trainable(self) -> None:
         _check_patient_count(len(self))
         if self.event.sum() < MIN_EVENTS:
@@ -109,6 +113,9 @@ class Classes:
     def predict(self, scores: np.ndarray, new_scores: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Probabilities [new patients, classes]."""
         return softmax(self.logits(new_scores), axis=1)
+
+    def can_be_fitted(self) -> bool:
+        return len(self) >= MIN_PATIENTS / 2 and len(np.unique(self.label)) > 1
 
     def check_trainable(self) -> None:
         _check_patient_count(len(self))

@@ -1,10 +1,12 @@
 """What a user can choose about training and evaluation, with the defaults."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 from stratascope.errors import InputError, some
 
+Progress = Callable[[float, str], None]  # the share done, and what is happening
 LAYERS = ("pna", "gat", "gatv2", "transformer")
 AGGREGATORS = ("max", "min", "mean", "sum", "std", "var")
 SCALERS = ("identity", "amplification", "attenuation", "linear", "inverse_linear")
@@ -35,6 +37,7 @@ class TrainSettings:
     network_only: bool = False
     trials: int = 0
     folds: int = 5
+    fold_column: str | None = None  # a clinical column that gives the folds instead
     repeats: int = 1
     seeds: int = 1
     seed: int = 0
@@ -86,3 +89,9 @@ class EvaluateSettings:
 
     def __post_init__(self) -> None:
         _check_ranges(self, {"refits": (0, 10_000)})
+
+
+def stage(progress: Progress, message: str, start: float, end: float) -> Callable[[float], None]:
+    """Announce a stage of work, and give what reports the share of it that is done."""
+    progress(start, message)
+    return lambda share: progress(start + share * (end - start), message)

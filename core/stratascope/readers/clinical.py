@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from stratascope.errors import Ambiguous, InputError, some
+from stratascope.errors import Ambiguous, InputError, counted, some
 from stratascope.readers.endpoints import order_classes, read_outcomes, restating_columns
 from stratascope.readers.layout import PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.options import ImportOptions
@@ -92,7 +92,9 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
         notes.append(f"{done} patients with conflicting rows: {some(conflicts)}.")
     keep = ~table.index.isin(left_out) & ~(table.index.isin(conflicts) & table.index.duplicated())
 
-    by_patient = pd.DataFrame({name: _typed(table[name], decimal) for name in table}, index=table.index)[keep].groupby(level=0)
+    by_patient = pd.DataFrame({name: _typed(table[name], decimal) for name in table}, index=table.index)[keep].groupby(
+        level=0
+    )
     differs = by_patient.nunique().gt(1)
     patients = by_patient.first().mask(differs)
     if differing := list(differs.columns[differs.any()]):
@@ -107,7 +109,9 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
         long.append(known.reset_index().assign(outcome=info.name).astype(object))
         notes.append(_describe(info, known, table[info.columns[-1]][keep].groupby(level=0).first(), len(patients)))
         if restating := restating_columns(patients.drop(columns=info.columns), known):
-            warnings.append(f"{some(restating)} may restate the outcome '{info.name}', and would make a false covariate.")
+            warnings.append(
+                f"{some(restating)} may restate the outcome '{info.name}', and would make a false covariate."
+            )
     classes = {label.casefold() for info in infos for label in info.classes or ()}
     if unknown := [label for label in options.positive if label.casefold() not in classes]:
         raise InputError(f"No label has the class {some(unknown)}, which was named as positive.")
@@ -120,7 +124,7 @@ def _describe(info: OutcomeInfo, known: pd.DataFrame, status: pd.Series, patient
     missing = f" It is missing for {patients - len(known)}." if len(known) < patients else ""
     if info.classes is None:
         coding = some(sorted(status[known.index[known["event"].to_numpy(bool)]].dropna().unique()))
-        events = f"{known['event'].sum()} events{f' ({coding})' if coding else ''}"
+        events = counted(known["event"].sum(), "event") + (f" ({coding})" if coding else "")
         return f"Outcome '{info.name}': {events} among {len(known)} patients.{missing}"
     sizes = ", ".join(f"{label} {(known['label'] == label).sum()}" for label in info.classes)
     positive = f"; the positive class is '{info.classes[1]}'" if len(info.classes) == 2 else ""

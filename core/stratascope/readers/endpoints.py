@@ -65,7 +65,9 @@ def _refuse_unread(texts: pd.Series, parsed: pd.Series, kind: str) -> None:
 
 def _survival_rows(time: pd.Series, event: pd.Series, source: str) -> pd.DataFrame:
     if len(negative := time[time < 0]):
-        raise InputError(f"{source} gives a negative time for the patient {some(negative.index)}: {negative.iloc[0]:g}.")
+        raise InputError(
+            f"{source} gives a negative time for the patient {some(negative.index)}: {negative.iloc[0]:g}."
+        )
     return pd.DataFrame({"time": time, "event": event.astype("boolean")})
 
 
@@ -73,9 +75,7 @@ def _unit_in_name(column: str) -> str | None:
     return next((unit for unit in DAYS_IN if unit[:-1] in key(column)), None)
 
 
-def read_outcomes(
-    table: pd.DataFrame, options: ImportOptions, decimal: str
-) -> list[tuple[OutcomeInfo, pd.DataFrame]]:
+def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> list[tuple[OutcomeInfo, pd.DataFrame]]:
     """Each outcome, with a row (time and event, or label) for every row of the table."""
     if options.time_unit not in (None, *DAYS_IN):
         raise InputError(f"The time unit must be one of {some(DAYS_IN)}, not '{options.time_unit}'.")
@@ -87,7 +87,10 @@ def read_outcomes(
             time, unit = to_numbers(texts[0], decimal), options.time_unit or _unit_in_name(when[0])
             _refuse_unread(texts[0], time, "a number")
         else:
-            day_first, unit = is_day_first(pd.concat(texts, ignore_index=True), options.date_order), options.time_unit or "days"
+            day_first, unit = (
+                is_day_first(pd.concat(texts, ignore_index=True), options.date_order),
+                options.time_unit or "days",
+            )
             start, end = dates = [to_dates(text, day_first) for text in texts]
             for text, date in zip(texts, dates, strict=True):
                 _refuse_unread(text, date, "a date")
@@ -134,7 +137,9 @@ def restating_columns(clinical: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
             continue
         inputs = values[known].rank().to_frame() if by_rank else pd.get_dummies(values[known], drop_first=True)
         design, target = np.c_[np.ones(known.sum()), inputs.to_numpy(float)], targets[known].to_numpy(float)
-        left = ((target - design @ np.linalg.lstsq(design, target)[0]) ** 2).sum(axis=0) / (len(design) - design.shape[1])
+        left = ((target - design @ np.linalg.lstsq(design, target)[0]) ** 2).sum(axis=0) / (
+            len(design) - design.shape[1]
+        )
         if (left < 0.5 * target.var(axis=0, ddof=1) - 1e-12).any():
             found.append(str(column))
     return found

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from natsort import natsort_keygen
 
-from stratascope.errors import InputError, some
+from stratascope.errors import InputError, counted, some
 from stratascope.readers import matching
 from stratascope.readers.clinical import Clinical, open_clinical, patient_column, read_clinical
 from stratascope.readers.layout import BATCH_NAMES, Layout, guess_layout
@@ -79,13 +79,14 @@ class _Import:
 
     def __init__(self, writer: Writer, inputs: Inputs, options: ImportOptions) -> None:
         self.writer, self.inputs, self.options = writer, inputs, options
+        self.image_column = 0
         self.notes: list[str] = []
         self.left_out: list[tuple[str, str, str]] = []
 
     def leave_out(self, kind: str, names: Sequence[str] | pd.Index, reason: str) -> None:
         if len(names):
             self.left_out += [(kind, name, reason) for name in names]
-            self.notes.append(f"Left out {len(names):,} {kind}{'s' * (len(names) > 1)} ({reason}): {some(names)}.")
+            self.notes.append(f"Left out {counted(len(names), kind)} ({reason}): {some(names)}.")
 
     def stage(self, layout: Layout) -> Staging:
         staging = Staging(self.writer, max(1, len(layout.samples)), len(layout.markers))
@@ -105,7 +106,8 @@ class _Import:
 
     def match(self, groups: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, Clinical]:
         """The groups that are kept, with sample_id and patient_id, and their patients' clinical data."""
-        images, table, id_column = matching.image_names(groups, layout), self.inputs.clinical, self.inputs.clinical_id
+        self.image_column = matching.image_column(groups, layout)
+        images, table, id_column = groups[f"sample_{self.image_column}"], self.inputs.clinical, self.inputs.clinical_id
         if layout.patient and not layout.samples and not groups["patient"].duplicated().any():
             images = groups["patient"]
         patients = groups["patient"] if layout.patient else images
@@ -120,7 +122,9 @@ class _Import:
         unnamed = images.isna() | (patients.isna() & bool(layout.patient))
         for count, reason in ((groups["unplaced"].sum(), "position"), (groups["cells"][unnamed].sum(), "id")):
             if count:
-                self.notes.append(f"Left out {count:,} cells with no {'image or patient id' if reason == 'id' else reason}.")
+                self.notes.append(
+                    f"Left out {count:,} cells with no {'image or patient id' if reason == 'id' else reason}."
+                )
                 self.left_out.append(("cells", f"{count:,}", f"no {reason}"))
         groups = groups[~unnamed & (groups["cells"] > 0)]
         self.leave_out("image", groups.loc[groups["patient_id"].isna(), "sample_id"].unique(), "no clinical row")
@@ -182,14 +186,21 @@ class _Import:
         self.writer.put("samples", samples.astype({"batch": "string"}).assign(fingerprint=staging.fingerprints()))
         missing = [int(samples["cells"].sum() - groups[f"n{n}"].sum()) for n in kept]
         self.writer.meta |= {"markers": markers, "cell_types": types, "missing_values": missing}
-        roles = {"image": layout.samples[:1], "patient": [layout.patient], "x": layout.x, "y": layout.y}
+        roles = {
+            "image": layout.samples[self.image_column :][:1],
+            "patient": [layout.patient],
+            "x": layout.x,
+            "y": layout.y,
+        }
         roles |= {"cell type": [layout.cell_type], "batch": [layout.batch]}
         self.notes[:0] = [
             f"Matched {len(clinical.patients):,} patients, with {len(samples):,} images and {samples['cells'].sum():,} cells.",
             f"Columns{f' ({layout.tool})' if layout.tool else ''}: "
             + "; ".join(f"{role} {some(columns)}" for role, columns in roles.items() if any(columns))
             + ".",
-            f"Features: {len(markers)} markers ({some(markers, 60)})." if markers else f"Features: {len(types)} cell types.",
+            f"Features: {len(markers)} markers ({some(markers, 60)})."
+            if markers
+            else f"Features: {len(types)} cell types.",
         ]
         return clinical
 

@@ -16,8 +16,8 @@ def _bare(name: str) -> str:
     return _FILE_ENDINGS.sub("", re.split(r"[\\/]", name)[-1])
 
 
-def image_names(groups: pd.DataFrame, layout: Layout) -> pd.Series:
-    """The likeliest image column, provided that no other would split an image further."""
+def image_column(groups: pd.DataFrame, layout: Layout) -> int:
+    """The place in `layout.samples` of the likeliest image column, provided that no other would split an image further."""
     keys = [f"sample_{n}" for n in range(max(1, len(layout.samples)))]
     counts = {key: len(groups[["patient", key]].drop_duplicates()) for key in keys}
     if counts[keys[0]] < max(counts.values()):
@@ -30,7 +30,7 @@ def image_names(groups: pd.DataFrame, layout: Layout) -> pd.Series:
             option="--sample COLUMN",
         )
     finest = [key for key in keys if counts[key] == counts[keys[0]]]
-    return groups[max(finest, key=lambda key: groups[key].nunique())]
+    return keys.index(max(finest, key=lambda key: groups[key].nunique()))
 
 
 def clinical_rows_of(images: pd.Series, table: pd.DataFrame, id_column: str | None) -> tuple[str, pd.Series] | None:

@@ -56,7 +56,9 @@ def from_anndata(cells: "AnnData", name: str) -> Source:
         raise InputError(f"'{name}' has {cells.n_vars:,} variables, and the limit is {MOST_MARKERS:,}. Select a panel.")
     markers = [] if cells.X is None else [str(marker).strip() for marker in cells.var_names]
     if len(set(markers)) < len(markers):
-        raise InputError(f"'{name}' has variables that share a name: {some(cells.var_names[cells.var_names.duplicated()])}.")
+        raise InputError(
+            f"'{name}' has variables that share a name: {some(cells.var_names[cells.var_names.duplicated()])}."
+        )
     obs = cells.obs.drop(columns=markers, errors="ignore")
     if match_column("cell_id", obs) is None and obs.index.is_unique:
         obs = obs.assign(cell_id=obs.index)
@@ -185,7 +187,9 @@ def open_sources(inputs: Sequence[Any], options: ImportOptions, clinical: Path |
         if sorted(has_centroid) == [False, True]:
             sources.append(_join_steinbock(paths, options))
         elif len(paths) > 1:  # files of one name are told apart by their folders
-            sources += [Source(**{**vars(s), "name": f"{p.parent.name}/{stem}"}) for s, p in zip(opened, paths, strict=True)]
+            sources += [
+                Source(**{**vars(s), "name": f"{p.parent.name}/{stem}"}) for s, p in zip(opened, paths, strict=True)
+            ]
         else:
             sources += opened
     return sources

@@ -28,6 +28,7 @@ PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv", ".txt", ".gz")
 _ENCODING_SAMPLE_BYTES = 4_000_000
 _HEADER_SEARCH_ROWS = 60
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
 
 
 @contextmanager
@@ -157,3 +158,9 @@ def read_table(path: Path, *, encoding: str | None = None, sheet: str | None = N
         if path.suffix.lower() in PARQUET:
             return as_text(parquet.read_table(path).to_pandas(ignore_metadata=True))
         return TextFile.inspect(path, encoding).read()
+
+
+def spreadsheet_safe(texts: pd.Series) -> pd.Series:
+    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    risky = {text for text in texts.dropna().unique() if isinstance(text, str) and _FORMULA.match(text)}
+    return texts.map(lambda text: f"'{text}" if text in risky else text) if risky else texts

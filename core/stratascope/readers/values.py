@@ -49,7 +49,7 @@ def present(texts: pd.Series) -> pd.Series:
 
 
 def _tidy(texts: pd.Series) -> pd.Series:
-    return texts.str.replace(r"[\s']", "", regex=True).str.replace("\u2212", "-")
+    return texts.astype(object).str.replace(r"[\s']", "", regex=True).str.replace("\u2212", "-")
 
 
 def decimal_mark(texts: pd.Series, stated: str | None, file_name: str) -> str:
@@ -77,7 +77,7 @@ def to_numbers(texts: pd.Series, decimal: str) -> pd.Series:
     """NaN where a text is no number."""
     group = r"\." if decimal == "," else ","
     tidy = _tidy(texts)
-    grouped = tidy.str.fullmatch(_GROUPED.format(group) + rf"(?:[{decimal}]\d*)?").fillna(False)
+    grouped = tidy.str.fullmatch(_GROUPED.format(group) + rf"(?:[{decimal}]\d*)?", na=False)
     tidy = tidy.mask(grouped, tidy.str.replace(group, "", regex=True))
     numbers = pd.to_numeric(tidy.str.replace(decimal, "."), errors="coerce").astype(float)
     return numbers.mask(numbers.abs() == float("inf"))

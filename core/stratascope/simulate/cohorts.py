@@ -43,9 +43,7 @@ def _pick(allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarr
     return rng.permutation(np.flatnonzero(allowed))[:count]
 
 
-def _arrange(
-    kind: str, xy: np.ndarray, drivers: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _arrange(kind: str, xy: np.ndarray, drivers: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Cell types and planted signs. `drivers` are two shares from 0 to 1 that set the risk."""
     count = len(xy)
     in_tumour = _nests(xy, rng.uniform(0.4, 0.55), rng)
@@ -94,7 +92,9 @@ def intensities(high: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.exp(1.8 * high + staining + rng.normal(0, 0.45, high.shape)).astype(np.float32)
 
 
-def _cell_table(patient_id: str, xy: np.ndarray, type_names: np.ndarray, markers: dict[str, np.ndarray]) -> pd.DataFrame:
+def _cell_table(
+    patient_id: str, xy: np.ndarray, type_names: np.ndarray, markers: dict[str, np.ndarray]
+) -> pd.DataFrame:
     ids = {"sample_id": f"{patient_id}-1", "patient_id": patient_id, "cell_id": np.arange(1, len(xy) + 1)}
     return pd.DataFrame({**ids, "x": xy[:, 0].round(2), "y": xy[:, 1].round(2), "cell_type": type_names, **markers})
 

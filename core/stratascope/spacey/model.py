@@ -43,7 +43,7 @@ class Model:
     linear_offset: np.ndarray  # [outputs, linear parts]
     part_spread: np.ndarray
     part_weight: np.ndarray  # of the standardised parts in the standardised score
-    unseen: np.ndarray  # the training patients' scores from inner folds, for calibration
+    unseen_parts: np.ndarray  # the training patients' standardised parts from inner folds, for calibration
     curve: np.ndarray
 
     def score(self, tissue: Tissue) -> Scored:
@@ -55,6 +55,10 @@ class Model:
         parts = np.dstack([linear_parts, network]) / self.part_spread
         embedding = np.hstack([net.embed(mean).numpy() for net, mean in zip(self.networks, means, strict=True)])
         return Scored(parts @ self.part_weight, parts, embedding, pooled[:, : x.shape[1]])
+
+    @property
+    def unseen(self) -> np.ndarray:
+        return self.unseen_parts @ self.part_weight
 
     @property
     def blended_linear_weights(self) -> np.ndarray:
@@ -104,7 +108,7 @@ def fit_model(
         linear_offset=np.tensordot(design.mean(axis=0), weights, 1),
         part_spread=spread,
         part_weight=shares / scale,
-        unseen=blended / scale,
+        unseen_parts=unseen / spread,
         curve=ensemble.curve,
     )
 

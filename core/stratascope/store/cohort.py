@@ -73,11 +73,14 @@ class Cohort(Database):
         rows = self.table("outcomes")
         return rows[rows["outcome"] == name].set_index("patient_id")
 
-    def outcome(self, name: str, patient_ids: Sequence[str] | pd.Index) -> Outcome:
-        rows, classes = self.outcome_rows(name).loc[patient_ids], self.outcomes[name].classes
-        if classes is None:
-            return Survival(rows["time"].to_numpy(float), rows["event"].to_numpy(bool))
-        return Classes(pd.Index(classes).get_indexer(rows["label"]), tuple(classes))
+    def outcome(self, info: OutcomeInfo, patient_ids: pd.Index) -> tuple[np.ndarray, Outcome]:
+        """The positions of those patients whose outcome is known, and that outcome."""
+        rows = self.outcome_rows(info.name).reindex(patient_ids)
+        if info.classes is None:
+            known = np.flatnonzero(rows["time"].notna())
+            return known, Survival(rows["time"].iloc[known].to_numpy(float), rows["event"].iloc[known].to_numpy(bool))
+        label = pd.Index(info.classes).str.casefold().get_indexer(rows["label"].astype("string").str.casefold())
+        return np.flatnonzero(label >= 0), Classes(label[label >= 0], tuple(info.classes))
 
     def cell_arrays(self, samples: Sequence[int] | pd.Index, markers: Sequence[str] = ()) -> dict[str, np.ndarray]:
         """These samples' cells in stored order: sample, cell, cell_type, xy, and the markers as `values`."""

@@ -95,7 +95,7 @@ class Database:
     def stream(self, sql: str, **others: Path) -> Iterator[pd.DataFrame]:
         """A large result in pieces; always at least one, so that the columns are known."""
         with self.connect(**others) as connection:
-            batches = connection.execute(sql).to_arrow_reader(_BATCH_ROWS)
+            batches = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
             yield batches.schema.empty_table().to_pandas()
             for batch in batches:
                 yield batch.to_pandas()

@@ -1,31 +1,43 @@
 """A stored run: one model's outputs for one cohort, whether trained here, applied here or loaded.
 
 Tables, each present only where the run has it:
-  patients       patient_id, fold, score, reference, cluster, umap_1, umap_2
+  patients       patient_id, fold, score, reference, cluster, umap_1, umap_2; by class, score_<n> and probability_<n>
   embedding      patient_id and one column a dimension
-  class_scores   patient_id, class, score, reference, probability
   survival       patient_id, time, probability
-  scores         model, patient_id, output, score: the baselines and the model's parts
-  metrics        model, metric, value, ci_low, ci_high, note
-  cells          sample, cell, importance, important, region, contribution, and contribution_<n> for many classes
+  baselines      model, patient_id, output, score
+  metrics        model, metric, value, ci_low, ci_high, note; `differences` has the model's less each baseline's
+  cells          sample, cell, importance, important, region, contribution; for many classes, contribution_<n>
   edges          sample, source, target, importance
   profiles       patient_id, cell_type, important, cells, and each marker's sum m<n> and count n<n>
   feature_masks  patient_id, feature, mask
-  curves, blend, repeats, trials, shift, models
+  trained runs   models, curves, blend, repeats, inputs
+  applied runs   backdrop, shift
 """
 
+import hashlib
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import pandas as pd
 
+from stratascope.errors import InputError
 from stratascope.outcomes import Outcome
 from stratascope.store.cohort import Cohort, OutcomeInfo, marker_columns
-from stratascope.store.database import Database, Writer, literal
+from stratascope.store.database import Database, Writer, literal, writing
 
 RUN_FILE = "run.duckdb"
 _TITLE_FILE = "title.txt"
+
+
+@lru_cache(maxsize=64)
+def _opened(path: Path, _written: int) -> Database:
+    return Database(path)
+
+
+def subgroup_analysis(column: str, value: str) -> str:
+    return f"subgroup-{hashlib.sha256(repr((column, value)).encode()).hexdigest()[:16]}"
 
 
 class Run(Database):
@@ -53,7 +65,7 @@ class Run(Database):
     @property
     def info(self) -> OutcomeInfo | None:
         """The outcome that the run is judged against, if the cohort has it."""
-        return self.cohort.outcomes.get(self.meta["outcome"])
+        return OutcomeInfo(**self.meta["outcome"]) if self.meta["outcome"] else None
 
     @property
     def held_out(self) -> str:
@@ -66,19 +78,41 @@ class Run(Database):
 
     def with_outcome(self) -> tuple[pd.DataFrame, Outcome]:
         """The patients whose outcome is known, and that outcome."""
-        patients = self.patients
-        known = patients[patients.index.isin(self.cohort.outcome_rows(self.meta["outcome"]).index)]
-        return known, self.cohort.outcome(self.meta["outcome"], known.index)
+        if self.info is None:
+            raise InputError("This run has no outcome to be compared with.")
+        known, outcome = self.cohort.outcome(self.info, self.patients.index)
+        return self.patients.iloc[known], outcome
 
-    def analysis_path(self, name: str) -> Path:
-        return self.path.with_name(f"{name}.duckdb")
+    def scores(self) -> pd.DataFrame:
+        """A column for each output of the model."""
+        by_class = self.patients.filter(regex=r"^score_")
+        return self.patients[["score"]] if by_class.columns.empty else by_class
+
+    def survival(self) -> pd.DataFrame:
+        """Predicted survival: a row a patient, a column a time."""
+        wide = self.table("survival").pivot(index="patient_id", columns="time", values="probability")
+        return wide.loc[self.patients.index]
+
+    def metrics(self, table: str = "metrics") -> pd.DataFrame:
+        """The run's metrics or differences; once it is evaluated, those of all the baselines."""
+        holder = self.analysis("evidence") or self
+        columns = ["model", "metric", "value", "ci_low", "ci_high", "note"]
+        return holder.table(table) if holder.has(table) else pd.DataFrame(columns=columns)
+
+    def writing_analysis(self, name: str) -> AbstractContextManager[Writer]:
+        if not self.path.exists():
+            raise InputError("The run was deleted while this ran.")
+        return writing(self.path.with_name(f"{name}.duckdb"), replace=True)
 
     def analysis(self, name: str) -> Database | None:
-        path = self.analysis_path(name)
-        return Database(path) if path.exists() else None
+        path = self.path.with_name(f"{name}.duckdb")
+        return _opened(path, path.stat().st_mtime_ns) if path.exists() else None
 
-    def model_bytes(self, name: str) -> bytes:
-        return bytes(self.query("SELECT weights FROM models WHERE name = ?", [name]).iat[0, 0])
+    def subgroups(self) -> list[Database]:
+        """The subgroups that were clustered again."""
+        return [
+            found for path in sorted(self.path.parent.glob("subgroup-*.duckdb")) if (found := self.analysis(path.stem))
+        ]
 
     def sample_cells(self, sample: int) -> pd.DataFrame:
         """One sample's cells with whatever the run knows of them; marker number n is `m<n>`."""
@@ -95,10 +129,10 @@ class Run(Database):
         return self.query("FROM edges WHERE sample = ?", [int(sample)])
 
     def typed_cells(self) -> pd.DataFrame:
-        """Every explained cell's sample, number, type, importance and whether it is important."""
+        """Every explained cell's sample, number, type, importance and whether it is important, by number."""
         return self.query(
             "SELECT r.sample, cell, cell_type, importance, important "
-            "FROM cells r JOIN cohort.cells c USING (cell) ORDER BY r.sample, cell",
+            "FROM cells r JOIN cohort.cells c USING (cell) ORDER BY cell",
             cohort=self.cohort.path,
         )
 
@@ -120,11 +154,13 @@ class Run(Database):
 
 def put_profiles(writer: Writer, cohort: Cohort) -> None:
     """Sum the markers by patient, cell type and importance, so that pages never read a cohort's cells to compare it."""
-    sums = "".join(f", sum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(len(cohort.markers)))
+    sums = "".join(f", fsum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(len(cohort.markers)))
+    important = "important" if "cells" in writer.meta["tables"] else "false"
+    explained = "JOIN cells USING (cell)" if "cells" in writer.meta["tables"] else ""
     writer.connection.execute(f"ATTACH {literal(str(cohort.path))} AS cohort (READ_ONLY)")
     writer.connection.execute(
-        "CREATE TABLE profiles AS SELECT patient_id, cell_type, coalesce(important, false) AS important, "
-        f"count(*) AS cells {sums} FROM cells r JOIN cohort.cells USING (cell) "
-        "JOIN cohort.samples s ON s.sample = r.sample GROUP BY ALL ORDER BY ALL; DETACH cohort"
+        f"CREATE TABLE profiles AS SELECT patient_id, cell_type, {important} AS important, "
+        f"count(*) AS cells {sums} FROM cohort.cells c {explained} "
+        "JOIN cohort.samples s ON s.sample = c.sample SEMI JOIN patients USING (patient_id) GROUP BY ALL ORDER BY ALL; DETACH cohort"
     )
     writer.meta["tables"].append("profiles")

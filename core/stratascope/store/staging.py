@@ -68,7 +68,9 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
         column = f"c{position}"
         if types[position] != "VARCHAR" and not field.is_call:
             # Widening by way of text keeps 0.1 from becoming 0.10000000149.
-            return f"{column}::VARCHAR::{kind}" if types[position] == "FLOAT" != kind else f"try_cast({column} AS {kind})"
+            return (
+                f"{column}::VARCHAR::{kind}" if types[position] == "FLOAT" != kind else f"try_cast({column} AS {kind})"
+            )
         word = f"lower(trim({column}::VARCHAR))"
         tidy = f"replace(regexp_replace({word}, '[\\s\u00a0\u202f'']', '', 'g'), '\u2212', '-')"
         if field.is_call:
@@ -76,14 +78,18 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
             value = f"CASE WHEN {tidy} LIKE '%+' OR {word} IN ({yes}) THEN 1 WHEN {tidy} LIKE '%-' OR {word} IN ({no}) THEN 0 END"
         else:
             group = re.escape("." if decimal == "," else ",")
-            well_formed = f"regexp_matches({tidy}, '^[+-]?(\\d{{1,3}}({group}\\d{{3}})+([^\\d{group}]|$)|[^{group}]*$)')"
+            well_formed = (
+                f"regexp_matches({tidy}, '^[+-]?(\\d{{1,3}}({group}\\d{{3}})+([^\\d{group}]|$)|[^{group}]*$)')"
+            )
             plain = f"replace(regexp_replace({tidy}, '{group}', '', 'g'), ',', '.')"
             value = f"CASE WHEN {well_formed} THEN try_cast({plain} AS {kind}) END"
             if decimal == ".":
                 value = f"try_cast({column} AS {kind}), {value}"
         wanted = "a + or - call" if field.is_call else "a number"
         before, after = literal(f"the column '{field.name}' holds '"), literal(f"', which is not {wanted}")
-        return f"coalesce({value}, CASE WHEN {word} NOT IN ({_MISSING}) THEN error({before} || {column} || {after}) END)"
+        return (
+            f"coalesce({value}, CASE WHEN {word} NOT IN ({_MISSING}) THEN error({before} || {column} || {after}) END)"
+        )
 
     total = " + ".join(f"{parse(position)}::{kind}" for position in field.positions)
     return f"({total})" if len(field.positions) == 1 else f"({total}) / {len(field.positions)}"
@@ -96,7 +102,9 @@ class Staging:
         self.run = writer.connection.execute
         texts = "".join(f"{name} VARCHAR, " for name in [*self.keys, "batch", "cell_id", "cell_type"])
         self.run(f"ATTACH {literal(str(writer.scratch / 'staged.duckdb'))} AS scratch")
-        self.run(f"CREATE TABLE scratch.cells ({texts} x DOUBLE, y DOUBLE {''.join(f', m{n} FLOAT' for n in self.markers)})")
+        self.run(
+            f"CREATE TABLE scratch.cells ({texts} x DOUBLE, y DOUBLE {''.join(f', m{n} FLOAT' for n in self.markers)})"
+        )
 
     def add(self, rows: Rows, fields: Fields, decimal: str, file_name: str) -> None:
         try:
@@ -106,7 +114,9 @@ class Staging:
             numbers += [_number(field, types, decimal, "FLOAT") for field in fields.markers]
             parsed = [f"{_text(field, types)} AS t{n}" for n, field in enumerate(texts)]
             parsed += [f"{number} AS v{n}" for n, number in enumerate(numbers)]
-            kept = [f"t{n}" for n in range(len(texts))] + [f"if(isfinite(v{n}), v{n}, NULL)" for n in range(len(numbers))]
+            kept = [f"t{n}" for n in range(len(texts))] + [
+                f"if(isfinite(v{n}), v{n}, NULL)" for n in range(len(numbers))
+            ]
             is_cell = f"regexp_matches(coalesce({_text(fields.row_kind, types)}, 'cell'), '(?i)cell|detection')"
             used = {position for field in (*texts, fields.x, fields.y) for position in field.positions}
             is_filled = " OR ".join(f"c{position} IS NOT NULL" for position in used)
@@ -149,9 +159,13 @@ class Staging:
 
         With `call_names`, a cell's type is the list of its positive calls.
         """
-        self.writer.connection.register("kept", groups[[*self.keys, "sample"]].astype(dict.fromkeys(self.keys, "string")))
+        self.writer.connection.register(
+            "kept", groups[[*self.keys, "sample"]].astype(dict.fromkeys(self.keys, "string"))
+        )
         matches = " AND ".join(f"c.{key} IS NOT DISTINCT FROM k.{key}" for key in self.keys)
-        positives = ", ".join(f"if(m{n} = 1, {literal(name)}, NULL)" for n, name in zip(markers, call_names, strict=False))
+        positives = ", ".join(
+            f"if(m{n} = 1, {literal(name)}, NULL)" for n, name in zip(markers, call_names, strict=False)
+        )
         type_name = f"coalesce(nullif(concat_ws(' ', {positives}), ''), 'Negative')" if call_names else "cell_type"
         self.run(
             f"CREATE TEMP VIEW chosen AS SELECT c.*, c.rowid::INTEGER AS cell, k.sample::INTEGER AS sample, "
@@ -162,7 +176,9 @@ class Staging:
         types = sorted((name for (name,) in found.fetchall()), key=lambda name: (len(name) * name.isdigit(), name))
         if len(types) > most_types:
             raise InputError(f"There are over {most_types} cell types. Name the right column with --cell-type.")
-        self.writer.connection.register("types", pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")}))
+        self.writer.connection.register(
+            "types", pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")})
+        )
         renumbered = "".join(f", m{old} AS m{new}" for new, old in enumerate(markers))
         self.run(
             "CREATE TABLE cells AS SELECT sample, cell, "
@@ -176,7 +192,9 @@ class Staging:
 
     def repeated_cell_id(self) -> tuple[int, str] | None:
         """A sample, and a cell id that it has twice."""
-        return self.run("SELECT sample, cell_id FROM cells GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1").fetchone()
+        return self.run(
+            "SELECT sample, cell_id FROM cells GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
+        ).fetchone()
 
     def fingerprints(self) -> list[str]:
         """For each sample, a digest of its cells' places that ignores their order and ids and any shift or turn."""

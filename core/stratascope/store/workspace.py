@@ -14,6 +14,7 @@ from stratascope.store.cohort import Cohort
 from stratascope.store.run import RUN_FILE, Run
 
 WORKSPACE_VARIABLE = "STRATASCOPE_WORKSPACE"
+IMPORT_FOLDER_VARIABLE = "STRATASCOPE_IMPORT_FOLDER"
 _NAME = re.compile(r"\w([\w .+-]{0,78}\w)?")
 
 
@@ -73,6 +74,16 @@ class Workspace:
             if run_id in (None, run.id):
                 return run
         raise InputError(f"The cohort '{cohort_name}' has no run '{run_id}'. It has {some(run.id for run in runs)}.")
+
+    def trained_run(self, cohort_name: str, run_id: str | None = None) -> Run:
+        """The run with this id; with none, the newest that has a model."""
+        runs = [self.run(cohort_name, run_id)]
+        for run in runs if run_id else self.runs(cohort_name):
+            if run.has("models"):
+                return run
+        raise InputError(
+            f"The run '{runs[0].title}' holds outputs but no model. This needs a run that was trained here."
+        )
 
     def delete_run(self, run: Run) -> None:
         run.path.unlink()  # first, so that the run vanishes at once

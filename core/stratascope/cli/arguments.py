@@ -1,0 +1,149 @@
+"""The command line's grammar. It imports nothing heavy, so that help comes at once."""
+
+from argparse import SUPPRESS, ArgumentParser
+from dataclasses import fields
+from typing import Any
+
+from stratascope.readers.options import DAYS_IN
+from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, EvaluateSettings, TrainSettings
+
+_TRAINING_HELP = {
+    "layer": ", ".join(LAYERS),
+    "aggregators": f"of PNA: any of {', '.join(AGGREGATORS)}",
+    "scalers": f"of PNA: any of {', '.join(SCALERS)}",
+    "heads": "of an attention layer",
+    "depth": "message-passing layers",
+    "width": "of the message-passing layers",
+    "dense": "width of the dense layer",
+    "epochs": "at most; the best is chosen inside each training fold",
+    "batch_size": "patients a step",
+    "cells_per_step": "cells sampled from a patient in a step",
+    "network_only": "leave out the linear parts, as in the paper",
+    "trials": "of a hyperparameter search inside each training fold",
+    "fold_column": "a clinical column that gives the folds, such as the hospital",
+    "repeats": "of the cross-validation, with new folds",
+    "seeds": "fits of each cross-validation, with new starting weights",
+    "min_cells": "smaller images are left out",
+    "hops": "the reach of cell importance",
+    "important_share": "of each image's cells",
+    "resolution": "of Leiden clustering",
+}
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+def _file_options(command: ArgumentParser) -> None:
+    group = command.add_argument_group("how files were saved, where that is ambiguous")
+    group.add_argument("--encoding", metavar="NAME")
+    group.add_argument("--decimal", choices=["point", "comma"])
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook")
+
+
+def _import(command: ArgumentParser) -> None:
+    command.add_argument("cells", nargs="*", help="files or folders of cells")
+    command.add_argument("--clinical", metavar="FILE")
+    command.add_argument("--name", required=True, metavar="COHORT")
+    listed: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COL,COL"}
+    add = command.add_argument_group("columns, guessed where not given").add_argument
+    for column in ("sample", "patient", "x", "y", "cell-type", "batch"):
+        add(f"--{column}", metavar="COL")
+    add("--clinical-id", metavar="COL", help="the clinical table's patient column, if it has another name")
+    add("--markers", **listed, help="exactly these")
+    add("--ignore", **listed)
+    add("--table", metavar="NAME", help="of a SpatialData store")
+    add = command.add_argument_group("outcomes").add_argument
+    add("--survival", nargs=3, action="append", metavar=("NAME", "TIME_COL", "EVENT_COL"))
+    add("--survival-dates", nargs=4, action="append", metavar=("NAME", "START_COL", "END_COL", "EVENT_COL"))
+    add("--event-value", dest="event_values", action="append", metavar="TEXT", help="means an event; or COL=TEXT")
+    add("--time-unit", choices=list(DAYS_IN))
+    add("--date-order", choices=["day-first", "month-first"])
+    add("--label", dest="labels", action="append", metavar="COL", help="a class outcome")
+    add("--positive", action="append", metavar="CLASS", help="by default the last by name")
+    add("--covariates", **listed, help="clinical columns that the model should add to")
+    add("--conflicts", choices=["leave-out", "first"], help="for patients with conflicting rows")
+    _file_options(command)
+
+
+def _training(command: ArgumentParser) -> None:
+    command.add_argument("--outcome", metavar="NAME")
+    add = command.add_argument_group("settings").add_argument
+    for field in fields(TrainSettings):
+        option, default, text = f"--{field.name.replace('_', '-')}", field.default, _TRAINING_HELP.get(field.name, "")
+        if isinstance(default, bool):
+            add(option, action="store_true", help=text)
+        elif isinstance(default, tuple):
+            add(option, type=_names, metavar="A,B", help=f"{text} ({','.join(default)})")
+        elif default is None:
+            add(option, metavar="COL", help=text)
+        else:
+            add(
+                option,
+                type=type(default),
+                metavar="NAME" if isinstance(default, str) else "N",
+                help=f"{text} ({default})",
+            )
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(
+        "stratascope", description="What in a tumour's spatial organisation goes with patient outcome."
+    )
+    where = "the folder of cohorts and runs; STRATASCOPE_WORKSPACE also names it"
+    top.add_argument("--workspace", metavar="FOLDER", help=where)
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, text: str, *, cohort: bool = False, run: bool = False) -> ArgumentParser:
+        made = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        made.add_argument("--workspace", metavar="FOLDER", default=SUPPRESS, help=where)
+        if cohort:
+            made.add_argument("cohort")
+        if run:
+            made.add_argument("--run", metavar="ID", help="by default the newest")
+        return made
+
+    demo = command("demo", "train on a simulated cohort and open the dashboard")
+    demo.add_argument("--no-serve", action="store_true", help="train, and stop there")
+    for server in (demo, command("serve", "open the dashboard")):
+        server.add_argument("--port", type=int, metavar="N")
+        server.add_argument("--no-browser", action="store_true")
+        server.add_argument("--import-folder", metavar="FOLDER", help="the import page may read files under it")
+    _import(command("import", "read cells and a clinical table into a cohort"))
+    _training(command("train", "train SpaCEy, with held-out scores, clusters and explanations", cohort=True))
+
+    add = command(
+        "evaluate", "gather the slow evidence: baselines, controls, refits", cohort=True, run=True
+    ).add_argument
+    add("--refits", type=int, metavar="N", help=f"on shuffled outcomes, at most ({EvaluateSettings.refits})")
+    add("--covariates", type=_names, metavar="COL,COL", help="by default those named at import")
+
+    add = command("predict", "score and explain a cohort with another's model", cohort=True, run=True).add_argument
+    add("--trained-on", required=True, metavar="COHORT", help="the cohort whose run to apply")
+    add("--outcome", metavar="NAME", help="to validate against")
+
+    load = command("load-outputs", "load precomputed outputs as a run", cohort=True)
+    load.add_argument("files", nargs="+")
+    load.add_argument(
+        "--held-out",
+        choices=["yes", "external", "no", "unknown"],
+        default="unknown",
+        help="yes: cross-validated by patient; external: by a model that saw none of them (unknown)",
+    )
+    load.add_argument("--outcome", metavar="NAME")
+    _file_options(load)
+
+    add = command("subgroup", "cluster again within one value of a clinical column", cohort=True, run=True).add_argument
+    add("column")
+    add("value")
+    command("enrichment", "test which cell types touch more than by chance", cohort=True, run=True)
+    add = command("export", "write a table as CSV on standard output", cohort=True, run=True).add_argument
+    add("table", help="patients, cells, predictions, importance, metrics and more; another name lists them all")
+    add("--to", metavar="FILE", help="a new file instead: .csv, or .h5ad for predictions and importance")
+    command("list", "list the cohorts and their runs")
+    delete = command("delete", "delete a run, or a cohort with all its runs", cohort=True).add_mutually_exclusive_group(
+        required=True
+    )
+    delete.add_argument("--run", metavar="ID")
+    delete.add_argument("--all", action="store_true", help="the cohort and all its runs")
+    return top

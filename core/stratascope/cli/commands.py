@@ -1,0 +1,122 @@
+"""What each command does."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import fields
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tqdm import tqdm
+
+from stratascope.api import EvaluateSettings, ImportOptions, InputError, Study, TrainSettings
+from stratascope.cli.serve import serve
+from stratascope.errors import counted
+from stratascope.workflows.demo import DEMO_OUTCOME, demo_cohort
+from stratascope.workflows.exporting import export_table, write_csv
+
+
+class _Bar:
+    """A progress bar that appears with the first report."""
+
+    def __init__(self) -> None:
+        self.bar: tqdm | None = None
+
+    def __call__(self, share: float, message: str) -> None:
+        if self.bar is None:
+            self.bar = tqdm(total=1, bar_format="{percentage:3.0f}% |{bar:30}| {elapsed} {desc}")
+        self.bar.n = share
+        self.bar.set_description_str(message)
+
+    def close(self, done: bool) -> None:
+        if self.bar is not None:
+            if done:
+                self(1, "Done")
+            self.bar.close()
+            self.bar = None
+
+
+def _given(settings: Any, arguments: Namespace) -> Any:
+    values = {field.name: getattr(arguments, field.name, None) for field in fields(settings)}
+    return settings(**{name: value for name, value in values.items() if value is not None})
+
+
+def _export(study: Study, arguments: Namespace) -> None:
+    cohort, table, run_id = arguments.cohort, arguments.table, arguments.run
+    if arguments.to is None:
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+        return write_csv(export_table(study.workspace, cohort, table, run_id), sys.stdout)
+    target = Path(arguments.to)
+    if target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".csv", ".h5ad"):
+        raise InputError(f"Cannot write '{target}': it must be a new .csv or .h5ad file, in a folder that exists.")
+    with TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        if target.suffix.lower() == ".h5ad":
+            study.to_anndata(cohort, table, run=run_id).write_h5ad(draft)
+        else:
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                write_csv(export_table(study.workspace, cohort, table, run_id), file)
+        draft.replace(target)
+
+
+def _list(study: Study) -> Iterable[str]:
+    yield f"Workspace: {study.workspace.folder}"
+    for name in study.workspace.cohort_names():
+        cohort = study.workspace.cohort(name)
+        yield f"{name}: {counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"
+        yield from (f"  {run.id}  {run.title}" for run in study.workspace.runs(name))
+
+
+def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
+    """The cohort and the id of the run that the command makes or adds to."""
+    if arguments.command == "demo":
+        name = demo_cohort(study.workspace).name
+        trained = study.workspace.runs(name)
+        return name, trained[0].id if trained else study.train(name, DEMO_OUTCOME)
+    name = arguments.cohort
+    match arguments.command:
+        case "train":
+            return name, study.train(name, arguments.outcome, _given(TrainSettings, arguments))
+        case "evaluate":
+            return name, study.evaluate(name, _given(EvaluateSettings, arguments), run=arguments.run)
+        case "predict":
+            return name, study.predict(name, arguments.trained_on, outcome=arguments.outcome, run=arguments.run)
+    options, held_out = _given(ImportOptions, arguments), arguments.held_out
+    return name, study.load_outputs(
+        name, arguments.files, held_out=held_out, outcome=arguments.outcome, options=options
+    )
+
+
+def run(arguments: Namespace) -> None:
+    bar = _Bar()
+    study = Study(arguments.workspace, bar)
+    match arguments.command:
+        case "demo" | "train" | "evaluate" | "predict" | "load-outputs":
+            try:
+                cohort, run_id = _make_run(study, arguments)
+                bar.close(done=True)
+            finally:
+                bar.close(done=False)
+            simulated = " (simulated)" * study.workspace.cohort(cohort).meta["simulated"]
+            print(f"Run {run_id} of '{cohort}'{simulated}", *study.findings(cohort, run=run_id), sep="\n", flush=True)
+        case "import":
+            options = _given(ImportOptions, arguments)
+            print(*study.import_cohort(arguments.name, arguments.cells, arguments.clinical, options), sep="\n")
+        case "subgroup":
+            write_csv(
+                [study.cluster_subgroup(arguments.cohort, arguments.column, arguments.value, run=arguments.run)],
+                sys.stdout,
+            )
+        case "enrichment":
+            write_csv([study.enrichment(arguments.cohort, run=arguments.run)], sys.stdout)
+        case "export":
+            _export(study, arguments)
+        case "list":
+            print(*_list(study), sep="\n")
+        case "delete" if arguments.all:
+            study.workspace.delete_cohort(arguments.cohort)
+        case "delete":
+            study.workspace.delete_run(study.workspace.run(arguments.cohort, arguments.run))
+    if arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve):
+        serve(study.workspace, arguments.port, arguments.import_folder, open_browser=not arguments.no_browser)

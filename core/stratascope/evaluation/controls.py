@@ -1,0 +1,177 @@
+"""Checks on a trained model: take something away, and see what is left. Every patient here has an outcome."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
+from sklearn.metrics import silhouette_score
+
+from stratascope.evaluation.crossval import Done, Judge, Judged, Task, explain_all, fit_tasks
+from stratascope.evaluation.experiment import Experiment
+from stratascope.evaluation.mapping import place
+from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.graphs.tissue import Tissue
+from stratascope.outcomes import Outcome
+from stratascope.stats.metrics import Prediction, headline
+from stratascope.stats.regression import association
+from stratascope.stats.testing import LEVEL, Test
+
+REMOVED_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5, 0.8)
+CROPS = {
+    "centre": (0.25, 0.25),
+    "upper left": (0, 0),
+    "upper right": (0.5, 0),
+    "lower left": (0, 0.5),
+    "lower right": (0.5, 0.5),
+}
+ENOUGH_EXCEEDANCES = 5
+MOST_BATCHES = 10
+
+
+def _judge_part(tissue: Tissue, keep: np.ndarray, judges: Sequence[Judge]) -> tuple[Tissue, np.ndarray, Judged]:
+    """Some of the cells, the patients who still have any, and what their judges make of them."""
+    part, left = tissue.among(keep)
+    renumbered = [replace(judge, patients=np.flatnonzero(np.isin(left, judge.patients))) for judge in judges]
+    return part, left, Judged.of(part, [judge for judge in renumbered if len(judge.patients)])
+
+
+def removal(
+    tissue: Tissue,
+    judged: Judged,
+    outcome: Outcome,
+    importance: np.ndarray,
+    seed: int,
+    shares: Sequence[float] = REMOVED_SHARES,
+) -> pd.DataFrame:
+    """The mean change of score without each image's most important cells, and without as many others at random."""
+    rng, rows = np.random.default_rng(seed), []
+    for share in shares:
+        important = top_cells(tissue, importance, share)
+        matched = top_cells(tissue, rng.random(len(importance)) - important, share)
+        for name, removed in (("Important cells", important), ("Matched other cells", matched)):
+            _, left, without = _judge_part(tissue, ~removed, judged.judges)
+            change = np.abs(without.score - judged.score[left]).mean()
+            rows.append((share, name, change, headline(without.score, outcome[left])))
+    return pd.DataFrame(rows, columns=["share", "removed", "score_change", "accuracy"])
+
+
+def _crop(tissue: Tissue, corner: tuple[float, float]) -> np.ndarray:
+    inside = np.empty(len(tissue.xy), bool)
+    for cells in tissue.samples():
+        xy = tissue.xy[cells]
+        offset = (xy - xy.min(axis=0)) / np.maximum(np.ptp(xy, axis=0), 1e-12) - corner
+        inside[cells] = ((offset >= 0) & (offset <= 0.5)).all(axis=1)
+    return inside
+
+
+def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The cosine of each pair of rows."""
+    return (first * second).sum(axis=1) / (np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1) + 1e-12)
+
+
+def _type_agreement(part: Tissue, own: np.ndarray, whole: np.ndarray) -> float:
+    """The mean over patients of the correlation between the cell types of two choices of important cells."""
+    if part.cell_type.max() < 2:
+        return np.nan
+    counts = np.zeros((2, part.patients, part.cell_type.max() + 1))
+    for table, chosen in zip(counts, (own & (part.cell_type >= 0), whole & (part.cell_type >= 0)), strict=True):
+        np.add.at(table, (part.patient[chosen], part.cell_type[chosen]), 1)
+    return float(_correlations(*(counts - counts.mean(axis=2, keepdims=True)))[counts[1].any(axis=1)].mean())
+
+
+def crops(
+    tissue: Tissue, judged: Judged, projections: Sequence[np.ndarray], cluster: np.ndarray, important: np.ndarray
+) -> pd.DataFrame:
+    """Five crops of half each image's width and height, against the whole."""
+    whole, embedding, rows = judged.score[:, -1], judged.embedding(projections), []
+    cuts, settings = np.quantile(whole, [1 / 3, 2 / 3]), judged.judges[0].model.settings
+    projection_of = {id(judge.model): to for judge, to in zip(judged.judges, projections, strict=True)}
+    for name, corner in CROPS.items():
+        inside = _crop(tissue, corner)
+        if not inside.any():
+            continue
+        part, left, cropped = _judge_part(tissue, inside, judged.judges)
+        score = cropped.score[:, -1]
+        own = cropped.embedding([projection_of[id(judge.model)] for judge in cropped.judges])
+        importance = cell_importance(part, explain_all(part, cropped.judges).edge_mask, settings.hops)
+        rows.append(
+            {
+                "crop": name,
+                "patients": len(left),
+                "score_spearman": spearmanr(score, whole[left]).statistic,
+                "same_tertile": (np.searchsorted(cuts, score) == np.searchsorted(cuts, whole[left])).mean(),
+                "embedding_cosine": _correlations(own, embedding[left]).mean(),
+                "same_cluster": (place(own, embedding, cluster, embedding)[0] == cluster[left]).mean(),
+                "important_types": _type_agreement(
+                    part, top_cells(part, importance, settings.important_share), important[inside]
+                ),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def shuffle_positions(tissue: Tissue, seed: int) -> Tissue:
+    """Each image keeps its cells and its graph, but the cells change places."""
+    rng = np.random.default_rng(seed)
+    order = np.concatenate([cells.start + rng.permutation(cells.stop - cells.start) for cells in tissue.samples()])
+    return replace(tissue, values=tissue.values[order], cell_type=tissue.cell_type[order])
+
+
+def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Done) -> tuple[Test, pd.DataFrame]:
+    """An exact p from refitting everything on shuffled outcomes, and the refits' accuracy.
+
+    Outcomes are shuffled within folds, which keeps the folds as balanced as they were dealt. Refits stop once five have
+    matched the real fit, which leaves the p valid (Besag and Clifford, 1991).
+    """
+    rng, folds = np.random.default_rng(experiment.settings.seed), experiment.folds
+    observed, accuracies, exceeded = association(score, experiment.outcome), [], 0
+    while len(accuracies) < refits and exceeded < ENOUGH_EXCEEDANCES:
+        order = np.empty(len(folds), int)
+        order[np.argsort(folds, kind="stable")] = np.lexsort((rng.random(len(folds)), folds))
+        shuffled = experiment.outcome[order]
+        refitted = replace(experiment, outcome=shuffled).run().score
+        exceeded += association(refitted, shuffled) >= observed
+        accuracies.append(headline(refitted, shuffled))
+        done(len(accuracies) / refits)
+    table = pd.DataFrame({"accuracy": accuracies}, dtype=float)
+    if 1 / (refits + 1) >= LEVEL:
+        return Test(withheld=f"an exact p needs at least {round(1 / LEVEL)} refits"), table
+    p = exceeded / len(table) if exceeded == ENOUGH_EXCEEDANCES else (exceeded + 1) / (refits + 1)
+    return Test(float(p)), table
+
+
+def across_batches(
+    experiment: Experiment, in_batch: np.ndarray, times: np.ndarray
+) -> tuple[np.ndarray, Prediction] | None:
+    """One batch's patients, scored on its images by models that saw neither the batch nor the patient.
+
+    `in_batch` marks the batch's cells. There is no result where the other batches are too small to train on.
+    """
+    if in_batch.all():
+        return None
+    (source, sources), (target, targets) = experiment.tissue.among(~in_batch), experiment.tissue.among(in_batch)
+    # Folds are needed only to keep apart patients who have images on both sides.
+    folds = experiment.folds if np.isin(targets, sources).any() else np.isin(experiment.patients, targets) - 1
+    tasks, tested = [], []
+    for fold in np.unique(folds[targets]):
+        rows = np.flatnonzero(folds[sources] != fold)
+        tasks.append(Task("", source, rows, experiment.outcome[sources[rows]], [experiment.settings.seed, fold]))
+        tested.append(np.flatnonzero(folds[targets] == fold))
+    if not all(task.outcome.can_be_fitted() for task in tasks):
+        return None
+    models = fit_tasks(tasks, experiment.settings)
+    judges = [Judge(m, task.patients, task.outcome, rows) for m, task, rows in zip(models, tasks, tested, strict=True)]
+    return targets, Judged.of(target, judges).prediction(times)
+
+
+def batch_silhouette(tissue: Tissue, judged: Judged, projections: Sequence[np.ndarray], batch: np.ndarray) -> float:
+    """How far the images' held-out embeddings group by batch: 0 not at all, 1 wholly. `batch` has a code a cell."""
+    starts = [cells.start for cells in tissue.samples()]
+    images = replace(tissue, patient=np.unique(tissue.sample, return_inverse=True)[1])
+    judges = [replace(j, patients=np.flatnonzero(np.isin(tissue.patient[starts], j.patients))) for j in judged.judges]
+    known = batch[starts] >= 0
+    if not 1 < len(np.unique(batch[starts][known])) < known.sum():
+        return np.nan
+    return float(silhouette_score(Judged.of(images, judges).embedding(projections)[known], batch[starts][known]))

@@ -1,0 +1,59 @@
+"""Patients' embeddings to a UMAP and Leiden clusters.
+
+scanpy runs in a helper process: umap-learn compiles for most of a minute on first use, and does so beside training.
+"""
+
+import warnings
+
+import numpy as np
+from joblib.externals.loky import get_reusable_executor
+from scipy.spatial import KDTree
+
+FEWEST_PATIENTS = 6
+PLACING_NEIGHBOURS = 5
+_HELPER_IDLE_SECONDS = 1800
+
+
+def leiden_and_umap(
+    embedding: np.ndarray, resolution: float, seed: int, umap: bool = True
+) -> tuple[np.ndarray, np.ndarray | None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import scanpy
+
+        patients = scanpy.AnnData(np.ascontiguousarray(embedding, np.float32))
+        neighbours = int(np.clip(len(embedding) // 4, 5, 15))
+        scanpy.pp.neighbors(patients, neighbours, use_rep="X", random_state=seed)
+        scanpy.tl.leiden(patients, resolution, random_state=seed, flavor="leidenalg")
+        if umap:
+            scanpy.tl.umap(patients, random_state=seed, init_pos="spectral" if len(embedding) > 20 else "random")
+    return patients.obs["leiden"].cat.codes.to_numpy(), patients.obsm.get("X_umap")
+
+
+def warm_up() -> None:
+    noise = np.random.default_rng(0).normal(size=(30, 4))
+    get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS).submit(leiden_and_umap, noise, 1, 0)
+
+
+def map_patients(
+    embedding: np.ndarray, score: np.ndarray | None, resolution: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cluster names, '1' having the lowest mean score, and map coordinates."""
+    helper = get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS)
+    cluster, xy = helper.submit(leiden_and_umap, embedding, resolution, seed).result()
+    if score is not None:
+        cluster = np.argsort(np.argsort(np.bincount(cluster, score) / np.bincount(cluster)))[cluster]
+    return (cluster + 1).astype(str), xy.astype(float)
+
+
+def place(
+    embedding: np.ndarray, known: np.ndarray, cluster: np.ndarray, xy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """New patients take the cluster of their nearest known patients, and a place among those of that cluster."""
+    distance, nearest = KDTree(known).query(embedding, PLACING_NEIGHBOURS)
+    weight = 1 / (distance**2 + 1e-12)
+    alike = cluster[nearest][:, :, None] == cluster[nearest][:, None, :]
+    winner = (alike * weight[:, None, :]).sum(axis=2).argmax(axis=1)
+    rows = np.arange(len(embedding))
+    weight *= alike[rows, winner]
+    return cluster[nearest[rows, winner]], (weight[..., None] * xy[nearest]).sum(axis=1) / weight.sum(axis=1)[:, None]

@@ -1,0 +1,118 @@
+"""Work that runs in a process of its own, one job at a time, whatever becomes of the tab or the server.
+
+A job is a folder: `request.json` never changes, the launcher writes `process.json`, and the worker `state.json`.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import psutil
+from filelock import FileLock
+from safetensors.numpy import load_file
+
+from stratascope.store.workspace import Workspace, new_id
+
+ACTIVE = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+
+    def read(self, name: str) -> dict[str, Any]:
+        try:
+            return json.loads((self.folder / f"{name}.json").read_text("utf-8"))
+        except FileNotFoundError:
+            return {}
+
+    def write(self, name: str, **content: Any) -> None:
+        draft = self.folder / f".{name}.json"
+        draft.write_text(json.dumps(content), "utf-8")
+        draft.replace(self.folder / f"{name}.json")
+
+    def _process(self) -> psutil.Process | None:
+        with suppress(psutil.Error, KeyError):
+            process = psutil.Process(self.read("process")["pid"])
+            # The number may have gone to another program since.
+            if str(self.folder) in process.cmdline():
+                return process
+        return None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """status (queued, running, done, failed, cancelled or interrupted), share and message."""
+        alive, state = self._process() is not None, self.read("state")  # in this order, or a finish looks like a death
+        if state.get("status", "queued") in ACTIVE and not alive:
+            return state | {"status": "interrupted", "message": "Its process ended before it was done."}
+        return state
+
+    def start(self) -> None:
+        """Queue the job, or queue it again: finished folds are kept."""
+        with FileLock(self.folder.parent / ".lock"):
+            if self._process() is None:
+                self.write("state", status="queued", share=0, message="Waiting for its turn")
+                with (self.folder / "log.txt").open("ab") as log:
+                    command = [sys.executable, "-P", "-m", "stratascope.jobs.worker", str(self.folder)]
+                    process = subprocess.Popen(
+                        command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+                    )
+                self.write("process", pid=process.pid, queued=time.time())
+
+    def is_next(self) -> bool:
+        with FileLock(self.folder.parent / ".lock"):
+            waiting = [job for job in _jobs_in(self.folder.parent) if job.state["status"] in ACTIVE]
+            return min(waiting, key=lambda job: job.read("process")["queued"], default=self) == self
+
+    def cancel(self) -> None:
+        if process := self._process():
+            family = [process, *process.children(recursive=True)]
+            for member in family:
+                with suppress(psutil.Error):
+                    member.kill()
+            psutil.wait_procs([process], timeout=2)
+            if (state := self.read("state")).get("status") in ACTIVE:
+                self.write("state", **state | {"status": "cancelled", "message": "Cancelled."})
+
+    def delete(self) -> None:
+        self.cancel()
+        (self.folder / "request.json").unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def learning_curves(self) -> pd.DataFrame | None:
+        """Those of the folds finished so far."""
+        curves = []
+        for path in sorted(self.folder.glob("folds/*/f*.safetensors")):
+            with suppress(FileNotFoundError):  # the job may just have finished
+                curve = load_file(path)["model/curve"]
+                curves.append(pd.DataFrame(curve, columns=["epoch", "loss", "fit"]).assign(model=path.stem))
+        return pd.concat(curves) if curves else None
+
+
+def _jobs_in(folder: Path) -> list[Job]:
+    return [Job(path.parent) for path in sorted(folder.glob("*/request.json"), reverse=True)]
+
+
+def jobs(workspace: Workspace) -> list[Job]:
+    """Newest first."""
+    return _jobs_in(workspace.folder / "jobs")
+
+
+def submit(workspace: Workspace, title: str, action: str, files: list[Path] | None = None, **arguments: Any) -> Job:
+    """Run a method of `Study`. The job takes its own copy of any files, and passes them as `outputs`."""
+    job = Job(workspace.folder / "jobs" / new_id())
+    job.folder.mkdir(parents=True)
+    for number, file in enumerate(files or []):
+        (copy := job.folder / "files" / str(number) / file.name).parent.mkdir(parents=True)
+        shutil.copyfile(file, copy)
+        arguments.setdefault("outputs", []).append(str(copy))
+    job.write("request", title=title, action=action, arguments=arguments)
+    job.start()
+    return job

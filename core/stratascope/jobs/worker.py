@@ -1,0 +1,54 @@
+"""The process that does one job."""
+
+import shutil
+import sys
+import time
+import traceback
+from pathlib import Path
+
+import psutil
+
+from stratascope.errors import InputError
+from stratascope.jobs.queue import Job
+from stratascope.readers.options import ImportOptions
+from stratascope.settings import EvaluateSettings, TrainSettings
+
+_POLL_SECONDS = 0.3
+
+
+def _do(job: Job) -> object:
+    from stratascope.api import Study  # not while waiting in the queue, where a job should cost no memory
+
+    request = job.read("request")
+    action, arguments = request["action"], request["arguments"]
+    if action == "train":
+        arguments |= {"settings": TrainSettings.from_json(arguments["settings"]), "keep_in": job.folder / "folds"}
+    elif action == "evaluate":
+        arguments["settings"] = EvaluateSettings(**arguments["settings"])
+    elif action == "load_outputs":
+        arguments["options"] = ImportOptions(**arguments["options"])
+    study = Study(
+        job.folder.parents[1], lambda share, message: job.write("state", status="running", share=share, message=message)
+    )
+    return getattr(study, action)(**arguments)
+
+
+def work(job: Job) -> None:
+    psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS if psutil.WINDOWS else 10)  # viewers come first
+    while not job.is_next():
+        time.sleep(_POLL_SECONDS)
+    job.write("state", status="running", share=0, message="Starting")
+    try:
+        result = _do(job)
+    except Exception as error:
+        traceback.print_exc()
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        job.write("state", status="failed", share=0, message=cause)
+    else:
+        job.write("state", status="done", share=1, message="Done.", run=result if isinstance(result, str) else None)
+        for scratch in ("folds", "files"):
+            shutil.rmtree(job.folder / scratch, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    work(Job(Path(sys.argv[1])))

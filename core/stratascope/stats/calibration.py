@@ -1,0 +1,67 @@
+"""Scores to probabilities, and probabilities against what happened."""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binomtest
+
+from stratascope.outcomes import Outcome, Survival
+from stratascope.stats.regression import fit_blend
+from stratascope.stats.survival import kaplan_meier, survival_at
+
+MOST_TIMES = 80
+PATIENTS_A_BIN = 15
+_STEPS = {"days": (1, 5, 10, 36.5, 73, 365), "weeks": (1, 2, 4, 13, 26, 52), "months": (0.5, 1, 2, 3, 6, 12)}
+
+
+def forecast(unseen: np.ndarray, outcome: Outcome, scores: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Survival at `times`, or class probabilities, calibrated on training patients' scores from inner folds."""
+    slope, intercept = fit_blend(unseen[..., None], outcome, penalty=1)
+    return outcome.predict(unseen * slope + intercept, scores * slope + intercept, times)
+
+
+def time_grid(outcome: Outcome, unit: str | None, scale: float = 1) -> np.ndarray:
+    """Round times across the follow-up, whole years among them; none for classes. `scale` converts to the unit."""
+    if not isinstance(outcome, Survival):
+        return np.empty(0)
+    longest = scale * outcome.time.max() or 1
+    decade = 10 ** np.floor(np.log10(longest / MOST_TIMES))
+    steps = (*_STEPS.get(unit or "", ()), *(decade * factor for factor in (1, 2, 5, 10)))
+    step = next(step for step in steps if 4 <= longest / step <= MOST_TIMES)
+    return (step * np.arange(1, longest // step + 1)).round(10)
+
+
+def usable_times(outcome: Survival, times: np.ndarray) -> np.ndarray:
+    """True where a time lies after the first event, while a tenth of the patients are still followed."""
+    first = outcome.time[outcome.event].min(initial=np.inf)
+    return (times >= first) & (times < np.quantile(outcome.time, 0.9))
+
+
+def default_horizon(outcome: Survival, times: np.ndarray) -> float | None:
+    """The usable time nearest to the median follow-up."""
+    usable = times[usable_times(outcome, times)]
+    return float(usable[np.abs(usable - np.median(outcome.time)).argmin()]) if len(usable) else None
+
+
+def _bins(predicted: np.ndarray) -> list[np.ndarray]:
+    count = int(np.clip(len(predicted) // PATIENTS_A_BIN, 2, 8))
+    bin_of = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
+    return [np.flatnonzero(bin_of == number) for number in np.unique(bin_of)]
+
+
+def survival_calibration(predicted: np.ndarray, outcome: Survival, horizon: float) -> pd.DataFrame:
+    """Patients binned by predicted survival, beside each bin's Kaplan-Meier estimate at the horizon."""
+    rows = [
+        (len(rows), predicted[rows].mean(), *survival_at(kaplan_meier(outcome[rows]), horizon))
+        for rows in _bins(predicted)
+    ]
+    return pd.DataFrame(rows, columns=["patients", "predicted", "observed", "ci_low", "ci_high"])
+
+
+def rate(happened: np.ndarray) -> tuple[float, float, float]:
+    """A share with its 95% Wilson interval."""
+    return happened.mean(), *binomtest(int(happened.sum()), len(happened)).proportion_ci(method="wilson")
+
+
+def reliability(predicted: np.ndarray, happened: np.ndarray) -> pd.DataFrame:
+    rows = [(len(rows), predicted[rows].mean(), *rate(happened[rows])) for rows in _bins(predicted)]
+    return pd.DataFrame(rows, columns=["patients", "predicted", "observed", "ci_low", "ci_high"])

@@ -1,0 +1,112 @@
+"""Cox regression for reading: hazard ratios, and whether they hold over time."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from lifelines import CoxPHFitter
+from lifelines.exceptions import ConvergenceError
+from natsort import natsorted
+from scipy.stats import chi2
+
+from stratascope.outcomes import Survival
+from stratascope.stats.survival import Z_95, kaplan_meier
+from stratascope.stats.testing import NOT_HELD_OUT, SMALLEST_GROUP, TOO_FEW
+
+_COLUMNS = ["term", "level", "patients", "events", "hazard_ratio", "ci_low", "ci_high", "p", "proportional_p", "note"]
+_LARGEST_ERROR = 20  # in standard deviations of the column: beyond it the estimate has run off to infinity
+
+
+def _levels(values: pd.Series) -> list[str]:
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return list(values.cat.remove_unused_categories().cat.categories)
+    return natsorted(values.unique())
+
+
+def proportional_hazards_p(design: np.ndarray, outcome: Survival, weights: np.ndarray) -> np.ndarray:
+    """For each column, the score test for an effect that drifts with 1 - KM(t), as in R's `cox.zph`."""
+    design = design - design.mean(axis=0)
+    hazard, width = np.exp(design @ weights), design.shape[1]
+    curve = kaplan_meier(outcome)
+    drift = 1 - curve["survival"].shift(fill_value=1)
+    curve = curve.assign(drift=drift - np.average(drift, weights=curve["events"]))[curve["events"] > 0]
+    gradient, information = np.zeros(width), np.zeros((2 * width, 2 * width))
+    for time, g in zip(curve["time"], curve["drift"], strict=True):
+        failing = outcome.event & (outcome.time == time)
+        for tied_share in np.arange(failing.sum()) / failing.sum():  # Efron's ties
+            chance = hazard * ((outcome.time >= time) - tied_share * failing)
+            deviation = design - chance @ design / chance.sum()
+            gradient += g * deviation[failing].mean(axis=0)
+            information += np.kron([[1, g], [g, g * g]], (deviation.T * chance) @ deviation / chance.sum())
+    kept = ([*range(width), width + column] for column in range(width))
+    inverse = [np.linalg.pinv(information[np.ix_(rows, rows)])[-1, -1] for rows in kept]
+    return chi2.sf(gradient**2 * inverse, 1)
+
+
+def _fit(design: pd.DataFrame, outcome: Survival) -> pd.DataFrame:
+    """coefficient, error and proportional_p, for the columns that can be estimated."""
+    independent: list[int] = []
+    for column in design:
+        centred = design[[*independent, column]] - design[[*independent, column]].mean()
+        if np.linalg.matrix_rank(centred) > len(independent):
+            independent.append(column)
+    design, nothing = design[independent], pd.DataFrame(columns=["coefficient", "error", "proportional_p"])
+    if not independent or not outcome.event.any():
+        return nothing
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # what lifelines warns of shows as a huge error, which is caught below
+        try:
+            table = design.rename(columns=str).assign(time=outcome.time, event=outcome.event)
+            fit = CoxPHFitter().fit(table, "time", "event", fit_options={"precision": 1e-9, "r_precision": 1e-12})
+        except ConvergenceError:
+            return nothing
+        weights, errors = fit.params_.to_numpy(), fit.standard_errors_.to_numpy()
+        proportional = proportional_hazards_p(design.to_numpy(), outcome, weights)
+    fitted = pd.DataFrame(dict(zip(nothing, (weights, errors, proportional), strict=True)), index=independent)
+    return fitted[errors * design.std().to_numpy() < _LARGEST_ERROR]
+
+
+def hazard_ratios(terms: pd.DataFrame, outcome: Survival, inflation: float | None) -> pd.DataFrame:
+    """One Cox model of all the terms, on patients who have them all. `inflation` applies to the first term.
+
+    A number's ratio is per unit; a group's is against the first group with events. A group without events has no
+    ratio, and the others are fitted without it, which is the limit that the likelihood tends to.
+    """
+    complete = terms.notna().all(axis=1).to_numpy()
+    terms, outcome = terms[complete], outcome[complete]
+    rows, columns, fitted_on = [], {}, np.ones(len(terms), bool)
+    for term, values in terms.items():
+        if pd.api.types.is_numeric_dtype(values):
+            columns[len(rows)] = values.to_numpy(float)
+            rows.append((term, "per unit", len(values), outcome.event.sum(), None))
+            continue
+        has_reference = False
+        for level in _levels(values):
+            inside = (values == level).to_numpy(bool)
+            events = outcome.event[inside].sum()
+            if not events:
+                fitted_on &= ~inside
+            elif has_reference:
+                columns[len(rows)] = inside.astype(float)
+            note = "no events" if not events else None if has_reference else "reference"
+            rows.append((term, level, inside.sum(), events, note))
+            has_reference |= events > 0
+    table = pd.DataFrame(rows, columns=["term", "level", "patients", "events", "note"]).astype({"note": object})
+    design = pd.DataFrame(columns, index=range(len(terms)))[fitted_on]
+    fit = _fit(design, outcome[fitted_on]).reindex(table.index).astype(float)
+    first = table["term"] == terms.columns[0]
+    error = fit["error"] * np.sqrt(np.where(first, inflation or np.nan, 1))
+    table = table.assign(
+        hazard_ratio=np.exp(fit["coefficient"]).mask(table["note"] == "reference", 1),
+        ci_low=np.exp(fit["coefficient"] - Z_95 * error),
+        ci_high=np.exp(fit["coefficient"] + Z_95 * error),
+        p=chi2.sf((fit["coefficient"] / error) ** 2, 1),
+        proportional_p=fit["proportional_p"],
+    )
+    table.loc[table["hazard_ratio"].isna() & table["note"].isna(), "note"] = "cannot be estimated"
+    reference_size = table["patients"].where(table["note"] == "reference").groupby(table["term"]).transform("max")
+    small = np.fmin(table["patients"], reference_size) < SMALLEST_GROUP
+    table.loc[small & table["note"].isna(), ["p", "note"]] = np.nan, f"no p-value: {TOO_FEW}"
+    if inflation is None:
+        table.loc[first, ["hazard_ratio", "proportional_p", "note"]] = np.nan, np.nan, NOT_HELD_OUT
+    return table[_COLUMNS]

@@ -1,0 +1,89 @@
+"""What a run found, in plain words."""
+
+from stratascope.stats.testing import LEVEL, Test, p_text
+from stratascope.store.run import Run
+
+METRIC_NAMES = {
+    "c_index": "C-index",
+    "uno_c": "Uno's C-index",
+    "time_auc": "Time-dependent AUC",
+    "integrated_brier": "Integrated Brier score",
+    "auroc": "AUROC",
+    "auprc": "AUPRC",
+    "accuracy": "Accuracy",
+    "f1": "F1",
+    "brier": "Brier score",
+}
+
+
+def tests_of(run: Run) -> dict[str, Test]:
+    stored = (run.analysis("evidence") or run).meta.get("tests", {})
+    return {name: Test(**test) for name, test in stored.items()}
+
+
+def _main_test(tests: dict[str, Test]) -> Test | None:
+    """The exact test, where it had enough refits to be able to find anything."""
+    exact = tests.get("exact_p")
+    return exact if exact and not exact.withheld else tests.get("score_p")
+
+
+def has_signal(run: Run) -> bool:
+    test = _main_test(tests_of(run))
+    return test is not None and test.found
+
+
+def verdict(run: Run) -> str:
+    """One sentence."""
+    tests = tests_of(run)
+    main, added = _main_test(tests), tests.get("added_p")
+    if run.info is None:
+        return "These patients have no outcome to compare with, so nothing is tested."
+    if main is None or main.withheld:
+        return f"Nothing can be tested: {main.withheld if main else 'the run has no scores'}."
+    outcome = f"the outcome '{run.info.name}'"
+    if not main.found:
+        detail = str(main) if main.favours else "the held-out score does no better than chance"
+        return f"No evidence of a signal in the tissue for {outcome} ({detail})."
+    if added and not added.withheld and not added.found:
+        return f"The tissue goes with {outcome} ({main}), but there is no evidence of a signal beyond the clinical columns."
+    beyond = f", beyond the clinical columns ({added})" if added and added.found else ""
+    return f"The tissue goes with {outcome} ({main}){beyond}{_on_space(run)}."
+
+
+def _on_space(run: Run) -> str:
+    gaps = run.metrics("differences")
+    gaps = gaps[gaps["metric"].isin(["c_index", "auroc"])].set_index("model")["ci_low"]
+    rival = gaps.get("positions shuffled", gaps.get("means"))
+    if rival is None:
+        return ""
+    if rival > 0:
+        return ", and where the cells lie matters"
+    return ", with no evidence that where the cells lie adds to which cells are there"
+
+
+def details(run: Run) -> list[str]:
+    """The figures behind the verdict."""
+    metrics, tests, lines = run.metrics().dropna(subset="value"), tests_of(run), []
+    ranking = metrics[metrics["metric"].isin(["c_index", "auroc"])].set_index("model")
+    subjects = {
+        run.meta["model"]: "On patients it never saw, the model has",
+        "means": "Patient means alone, which ignore position, have",
+        "clinical": "The clinical columns alone have",
+    }
+    for model, subject in subjects.items():
+        if model in ranking.index:
+            row = ranking.loc[model]
+            name = "a C-index" if row["metric"] == "c_index" else "an AUROC"
+            lines.append(f"{subject} {name} of {row['value']:.2f} ({row['ci_low']:.2f} to {row['ci_high']:.2f}).")
+    if lines:
+        lines[0] += " Chance is 0.5 and perfect is 1."
+    if test := tests.get("cluster_p"):
+        count = run.patients["cluster"].nunique()
+        if count == 1:
+            lines.append("The patients form one cluster, so pages compare the halves of the score.")
+        elif test.withheld:
+            lines.append(f"The patients form {count} clusters, with {test}.")
+        else:
+            differ = "differ" if test.p < LEVEL else "do not clearly differ"
+            lines.append(f"The patients form {count} clusters, which {differ} in outcome ({p_text(test.p)}).")
+    return lines

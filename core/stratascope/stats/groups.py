@@ -1,0 +1,52 @@
+"""Ways to divide patients into groups."""
+
+import numpy as np
+import pandas as pd
+from natsort import natsorted
+
+MOST_GROUPS = 12
+_SCORE_GROUPS = {2: ["Low score", "High score"], 3: ["Low score", "Middle score", "High score"]}
+
+
+def in_order(values: pd.Series) -> pd.Series:
+    return values.astype(pd.CategoricalDtype(natsorted(values.dropna().unique())))
+
+
+def by_cluster(cluster: pd.Series) -> pd.Series:
+    return in_order(cluster.map("Cluster {}".format, na_action="ignore")).rename("Cluster")
+
+
+def by_score(score: pd.Series, count: int) -> pd.Series:
+    """Halves or tertiles. Tied scores stay together."""
+    cuts = np.quantile(score, np.arange(1, count) / count)
+    groups = pd.Categorical.from_codes(np.searchsorted(cuts, score), _SCORE_GROUPS[count])
+    return pd.Series(groups.remove_unused_categories(), score.index, name="Score")
+
+
+def by_column(values: pd.Series) -> pd.Series:
+    """A column's own values; for numbers with many values, its tertiles."""
+    if not pd.api.types.is_numeric_dtype(values):
+        return in_order(values.astype(object))
+    if values.nunique() <= MOST_GROUPS:
+        numbers = values.astype("category")
+        return numbers.cat.rename_categories(lambda number: f"{number:.12g}")
+    tertile = pd.qcut(values, 3, labels=False, duplicates="drop")
+    ranges = values.groupby(tertile).agg(lambda part: f"{part.min():.6g} to {part.max():.6g}")
+    return tertile.map(ranges).astype(pd.CategoricalDtype(ranges.unique())).rename(values.name)
+
+
+def groupable(clinical: pd.DataFrame) -> list[str]:
+    """The columns that give from 2 to 12 groups."""
+    return [
+        str(name)
+        for name, values in clinical.items()
+        if values.nunique() > 1 and (pd.api.types.is_numeric_dtype(values) or values.nunique() <= MOST_GROUPS)
+    ]
+
+
+def make_up(groups: pd.Series, values: pd.Series) -> pd.DataFrame:
+    """How each group divides over a clinical column: group, level, patients, share."""
+    counts = pd.crosstab(groups.rename("group"), by_column(values).rename("level")).stack().rename("patients")
+    return (
+        counts.to_frame().assign(share=counts / counts.groupby("group", observed=True).transform("sum")).reset_index()
+    )

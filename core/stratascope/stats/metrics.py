@@ -1,0 +1,156 @@
+"""Accuracy of held-out predictions, with bootstrap intervals over patients.
+
+Each measure takes weights [resamples, patients], how often each patient was drawn, and gives one value a resample.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stratascope.outcomes import Classes, Outcome, Survival
+from stratascope.stats.calibration import default_horizon, usable_times
+from stratascope.stats.survival import still_followed
+from stratascope.stats.testing import NOT_HELD_OUT
+
+RESAMPLES = 1000
+COLUMNS = ["model", "metric", "value", "ci_low", "ci_high", "note"]
+_PAIRS_AT_ONCE = 4_000_000
+
+
+@dataclass(frozen=True)
+class Prediction:
+    score: np.ndarray  # [patients, outputs]
+    forecast: np.ndarray | None = None  # survival [patients, times], or probabilities [patients, classes]
+
+    def __getitem__(self, rows: np.ndarray) -> "Prediction":
+        return Prediction(self.score[rows], None if self.forecast is None else self.forecast[rows])
+
+
+def headline_metric(outcome: Outcome) -> str:
+    return "c_index" if isinstance(outcome, Survival) else "auroc"
+
+
+def resamples(patients: int, count: int = RESAMPLES) -> np.ndarray:
+    """The cohort itself, then bootstrap draws. They are the same for every model, so differences are paired."""
+    draws = np.random.default_rng(0).multinomial(patients, np.full(patients, 1 / patients), count)
+    return np.vstack([np.ones(patients), draws])
+
+
+def concordance(score: np.ndarray, outcome: Survival, weights: np.ndarray, own: np.ndarray | float = 1) -> np.ndarray:
+    """Among pairs where one is known to fail first, the share in which that one scores higher; tied scores count half.
+
+    An event precedes a censoring at the same time. `own` weights a pair by the patient who failed.
+    """
+    failed = np.flatnonzero(outcome.event)
+    agreeing, total, own_weights = np.zeros(len(weights)), np.zeros(len(weights)), weights * own
+    for rows in np.array_split(failed, len(failed) * len(score) // _PAIRS_AT_ONCE + 1):
+        time = outcome.time[:, None]
+        outlives = (time > outcome.time[rows]) | ((time == outcome.time[rows]) & ~outcome.event[:, None])
+        agrees = outlives * (1 + np.sign(score[rows] - score[:, None])) / 2
+        agreeing += (weights @ agrees * own_weights[:, rows]).sum(axis=1)
+        total += (weights @ outlives * own_weights[:, rows]).sum(axis=1)
+    return agreeing / total
+
+
+def _by_threshold(score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The weight at each distinct score, highest first."""
+    rank = np.unique(-score, return_inverse=True)[1]
+    return weights @ sparse.csr_array((np.ones(len(rank)), (np.arange(len(rank)), rank)))
+
+
+def auroc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    hits, misses = _by_threshold(score, weights * positive), _by_threshold(score, weights * ~positive)
+    return (misses * (hits.cumsum(axis=1) - hits / 2)).sum(axis=1) / (hits.sum(axis=1) * misses.sum(axis=1))
+
+
+def auprc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Average precision."""
+    hits, called = _by_threshold(score, weights * positive), _by_threshold(score, weights).cumsum(axis=1)
+    return (hits * hits.cumsum(axis=1) / np.maximum(called, 1)).sum(axis=1) / hits.sum(axis=1)
+
+
+def _known_at(outcome: Survival, time: float) -> np.ndarray:
+    """Weights that make the patients whose state at this time is known stand for everyone."""
+    failed = outcome.event & (outcome.time <= time)
+    followed = still_followed(outcome, np.minimum(outcome.time, time), just_before=failed)
+    return (failed | (outcome.time > time)) / np.maximum(followed, 1e-12)
+
+
+def brier_score(survival: np.ndarray, outcome: Survival, time: float, weights: np.ndarray) -> np.ndarray:
+    return weights @ (_known_at(outcome, time) * ((outcome.time > time) - survival) ** 2) / len(outcome)
+
+
+def _survival_measures(
+    prediction: Prediction, outcome: Survival, times: np.ndarray, weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    score, limit = prediction.score[:, 0], np.quantile(outcome.time, 0.9)
+    uno = (outcome.time < limit) / np.maximum(still_followed(outcome, outcome.time, just_before=True), 1e-12) ** 2
+    measures = {"c_index": concordance(score, outcome, weights), "uno_c": concordance(score, outcome, weights, uno)}
+    if (horizon := default_horizon(outcome, times)) is not None:
+        measures["time_auc"] = auroc(score, outcome.time <= horizon, weights * _known_at(outcome, horizon))
+    usable = np.flatnonzero(usable_times(outcome, times))
+    if prediction.forecast is not None and len(usable) > 1:
+        briers = [brier_score(prediction.forecast[:, n], outcome, times[n], weights) for n in usable]
+        measures["integrated_brier"] = np.trapezoid(briers, times[usable], axis=0) / np.ptp(times[usable])
+    return measures
+
+
+def _class_measures(prediction: Prediction, outcome: Classes, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """Of two classes, for the positive one; of more, each present class against the rest, averaged."""
+    actual = outcome.label[:, None] == np.arange(len(outcome.names))
+    judged = [1] if outcome.outputs == 1 else np.unique(outcome.label)
+    scores = outcome.logits(prediction.score)
+    measures = {
+        name: np.mean([measure(scores[:, k], actual[:, k], weights) for k in judged], axis=0)
+        for name, measure in (("auroc", auroc), ("auprc", auprc))
+    }
+    if (probability := prediction.forecast) is not None:
+        called = probability.argmax(axis=1)[:, None] == np.arange(len(outcome.names))
+        right = weights @ (called & actual)
+        measures["accuracy"] = right.sum(axis=1) / len(outcome)
+        measures["f1"] = (2 * right / (weights @ called + weights @ actual))[:, judged].mean(axis=1)
+        measures["brier"] = weights @ ((probability - actual) ** 2)[:, -outcome.outputs :].sum(axis=1) / len(outcome)
+    return measures
+
+
+def measure(prediction: Prediction, outcome: Outcome, times: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    with np.errstate(invalid="ignore", divide="ignore"):  # a draw may lack events or a class
+        if isinstance(outcome, Survival):
+            return _survival_measures(prediction, outcome, times, weights)
+        return _class_measures(prediction, outcome, weights)
+
+
+def headline(score: np.ndarray, outcome: Outcome) -> float:
+    """The C-index or the AUROC."""
+    measures = measure(Prediction(score), outcome, np.empty(0), np.ones((1, len(outcome))))
+    return float(measures[headline_metric(outcome)][0])
+
+
+def interval(values: np.ndarray, inflation: float, lowest: float = 0) -> tuple[float, float, float]:
+    """The first value, and the percentile interval of the rest, widened for cross-validation."""
+    draws = values[1:][np.isfinite(values[1:])]
+    ends = np.quantile(draws, [0.025, 0.975]) if len(draws) else np.full(2, np.nan)
+    low, high = np.maximum(values[0] + np.sqrt(inflation) * (ends - values[0]), lowest)
+    return values[0], low, min(high, max(1, ends[1]))
+
+
+def metric_tables(
+    predictions: Mapping[str, Prediction], outcome: Outcome, times: np.ndarray, inflation: float | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each model's metrics, and the first model's less each other's."""
+    weights = resamples(len(outcome))
+    measured = {model: measure(prediction, outcome, times, weights) for model, prediction in predictions.items()}
+    first, others = next(iter(measured.values()), {}), list(measured.items())[1:]
+
+    def row(model: str, metric: str, values: np.ndarray, lowest: float) -> tuple[object, ...]:
+        if inflation is None:
+            return model, metric, np.nan, np.nan, np.nan, NOT_HELD_OUT
+        return model, metric, *interval(values, inflation, lowest), None
+
+    metrics = [row(model, name, values, 0) for model in measured for name, values in measured[model].items()]
+    gaps = [row(model, name, first[name] - own[name], -1) for model, own in others for name in own if name in first]
+    types = dict.fromkeys(COLUMNS, float) | dict.fromkeys(["model", "metric", "note"], "string")
+    return pd.DataFrame(metrics, columns=COLUMNS).astype(types), pd.DataFrame(gaps, columns=COLUMNS).astype(types)

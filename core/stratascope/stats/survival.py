@@ -1,0 +1,54 @@
+"""Kaplan-Meier curves and what is read from them."""
+
+import numpy as np
+import pandas as pd
+from lifelines import KaplanMeierFitter
+
+from stratascope.outcomes import Survival
+
+Z_95 = 1.959963984540054
+_HALF = 0.5 + 1e-9
+
+
+def kaplan_meier(outcome: Survival) -> pd.DataFrame:
+    """time, survival with its log-log 95% band, at_risk, events, censored; the first row is time 0."""
+    fit = KaplanMeierFitter().fit(outcome.time, outcome.event)
+    survival, band, counts = fit.survival_function_.iloc[:, 0], fit.confidence_interval_, fit.event_table
+    band = band.where(survival > 0)  # the interval is undefined once the curve reaches 0
+    columns = {"survival": survival, "ci_low": band.iloc[:, 0], "ci_high": band.iloc[:, 1]}
+    columns |= {"at_risk": counts["at_risk"], "events": counts["observed"], "censored": counts["censored"]}
+    return pd.DataFrame(columns).rename_axis("time").reset_index()
+
+
+def survival_at(curve: pd.DataFrame, time: float) -> tuple[float, float, float]:
+    """Survival and its interval; unknown past the last follow-up, unless nobody was left."""
+    row = curve.iloc[curve["time"].searchsorted(time, side="right") - 1]
+    if time > curve["time"].iat[-1] and row["survival"] > 0:
+        return np.nan, np.nan, np.nan
+    return row["survival"], row["ci_low"], row["ci_high"]
+
+
+def median_survival(curve: pd.DataFrame) -> tuple[float, ...]:
+    """The median and its interval, NaN where not reached. As in R, a stretch at exactly one half gives its middle."""
+
+    def crossing(values: pd.Series) -> float:
+        reached, passed = curve["time"][values <= _HALF], curve["time"][values < 1 - _HALF]
+        return (reached.iat[0] + passed.iat[0]) / 2 if len(passed) else reached.min()
+
+    return tuple(crossing(curve[column]) for column in ("survival", "ci_low", "ci_high"))
+
+
+def restricted_mean(curve: pd.DataFrame, until: float) -> tuple[float, float]:
+    """The area under the curve up to a time, and its standard error."""
+    curve = curve[curve["time"] <= until]
+    areas = np.diff(np.r_[curve["time"], until]) * curve["survival"].to_numpy()
+    ahead, at_risk, events = np.cumsum(areas[::-1])[::-1], curve["at_risk"], curve["events"]
+    return float(areas.sum()), float(np.sqrt((ahead**2 * events / (at_risk * (at_risk - events).clip(lower=1))).sum()))
+
+
+def still_followed(outcome: Survival, times: np.ndarray, just_before: np.ndarray | bool = False) -> np.ndarray:
+    """The chance of not yet being censored, by the reverse Kaplan-Meier estimate. At a tie, events come first."""
+    moments, rank = np.unique(outcome.time, return_inverse=True)
+    exposed = np.cumsum(np.bincount(rank)[::-1])[::-1] - np.bincount(rank, outcome.event)
+    followed = np.r_[1, np.cumprod(1 - np.bincount(rank, ~outcome.event) / np.maximum(exposed, 1))]
+    return followed[np.where(just_before, np.searchsorted(moments, times), np.searchsorted(moments, times, "right"))]

@@ -1,0 +1,179 @@
+"""Cohorts and runs as plain tables, and as AnnData."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from stratascope.errors import InputError, some
+from stratascope.readers.tables import spreadsheet_safe
+from stratascope.stats.markers import marker_means
+from stratascope.store.cohort import Cohort
+from stratascope.store.run import Run
+from stratascope.store.workspace import Workspace
+
+if TYPE_CHECKING:
+    from anndata import AnnData
+
+_STORED_AS = {
+    "importance": "cells",
+    "embeddings": "embedding",
+    "predictions": "patients",
+    "feature-masks": "feature_masks",
+}
+TABLES = (
+    *("patients", "cells", "predictions", "importance", "metrics", "differences"),
+    *("embeddings", "survival", "edges", "feature-masks", "baselines", "repeats"),
+)
+
+
+def write_csv(pieces: Iterable[pd.DataFrame], file: IO[str]) -> None:
+    for number, piece in enumerate(pieces):
+        safe = piece.set_axis(range(piece.shape[1]), axis=1)
+        for column in safe.select_dtypes(exclude=["number", "bool"]):
+            safe[column] = spreadsheet_safe(safe[column].astype(object))
+        header = False if number else list(spreadsheet_safe(piece.columns.to_series().astype(str)))
+        safe.to_csv(file, index=False, header=header, lineterminator="\n")
+
+
+def _patients(cohort: Cohort) -> pd.DataFrame:
+    table = cohort.clinical
+    for info in cohort.outcomes.values():
+        rows = cohort.outcome_rows(info.name).reindex(table.index)
+        for part in ("time", "event") if info.classes is None else ():
+            name = f"{info.name}_{part}"
+            if name in table and name not in info.columns:
+                table = table.rename(columns={name: f"{name} (clinical)"})
+            table[name] = rows[part].astype(float)
+    whole = [
+        name
+        for name, values in table.select_dtypes(float).items()
+        if (values.dropna().abs().clip(upper=1e15 + 0.5) % 1 == 0).all()
+    ]
+    return table.astype(dict.fromkeys(whole, "Int64")).reset_index()
+
+
+def _with_class_names(table: pd.DataFrame, run: Run) -> pd.DataFrame:
+    def named(column: str) -> str:
+        numbered = re.fullmatch(r"(score|probability|contribution|reference)_(\d+)", column)
+        return f"{numbered[1]}_{run.meta['classes'][int(numbered[2])]}" if numbered else column
+
+    return table.rename(columns=named)
+
+
+def run_table(run: Run, name: str) -> Iterator[pd.DataFrame]:
+    if name in ("metrics", "differences"):
+        yield run.metrics(name)
+    elif not run.has(stored := _STORED_AS.get(name, name)):
+        raise InputError(f"The run '{run.title}' has no {name}.")
+    elif name == "importance":
+        yield from (_with_class_names(piece, run) for piece in run.importance_rows())
+    elif name == "edges":
+        yield from run.edge_rows()
+    elif name == "predictions":
+        table, first = _with_class_names(run.table(stored), run), ["patient_id", "fold", "score", "cluster"]
+        yield table.reindex(columns=list(dict.fromkeys([*first, *table])))
+    else:
+        yield run.table(stored)
+
+
+def export_table(
+    workspace: Workspace, cohort_name: str, name: str, run_id: str | None = None
+) -> Iterator[pd.DataFrame]:
+    """A table in pieces, in a fixed row order."""
+    cohort = workspace.cohort(cohort_name)
+    if name not in TABLES:
+        raise InputError(f"There is no table '{name}'. There are {some(TABLES, 20)}.")
+    if name == "cells" and cohort.samples.empty:
+        raise InputError(f"The cohort '{cohort_name}' has no cells.")
+    if name in ("patients", "cells"):
+        return iter([_patients(cohort)]) if name == "patients" else cohort.cell_rows()
+    return run_table(workspace.run(cohort_name, run_id), name)
+
+
+def whole(pieces: Iterable[pd.DataFrame]) -> pd.DataFrame:
+    first, *rest = pieces
+    return pd.concat(rest or [first], ignore_index=True)
+
+
+def _for_hdf5(table: pd.DataFrame) -> pd.DataFrame:
+    """Texts as categories, and names without the slash that HDF5 takes for a path."""
+    texts = table.select_dtypes(exclude=["number", "bool"]).columns
+    return (
+        table.astype(dict.fromkeys(texts, object))
+        .astype(dict.fromkeys(texts, "category"))
+        .rename(columns=lambda name: name.replace("/", "|"))
+    )
+
+
+def patients_anndata(run: Run) -> "AnnData":
+    """A row a patient, with mean markers in X, for scanpy."""
+    from anndata import AnnData
+
+    cohort, ids = run.cohort, run.patients.index
+    own = whole(run_table(run, "predictions")).set_index("patient_id", drop=False).dropna(axis=1, how="all")
+    clinical = _patients(cohort).set_index("patient_id")
+    obs = (
+        own.drop(columns=["umap_1", "umap_2"], errors="ignore").join(clinical, rsuffix=" (clinical)").rename_axis(None)
+    )
+    means = (
+        marker_means(run.table("profiles"), cohort.markers).reindex(ids)
+        if run.has("profiles")
+        else pd.DataFrame(index=ids)
+    )
+    data = AnnData(means.to_numpy(np.float32), _for_hdf5(obs), pd.DataFrame(index=means.columns.astype(str)))
+    if "umap_1" in own:
+        data.obsm["X_umap"] = own[["umap_1", "umap_2"]].to_numpy()
+    if run.has("embedding"):
+        data.obsm["X_embedding"] = run.table("embedding").iloc[:, 1:].to_numpy()
+    if run.has("survival"):
+        data.obsm["survival"] = run.survival().rename(columns=str).rename_axis(index=None, columns=None)
+    data.uns["stratascope"] = {"run": run.id, "held_out": run.held_out}
+    data.uns.update({name: _for_hdf5(run.table(name)) for name in ("baselines", "feature_masks") if run.has(name)})
+    return data
+
+
+def cells_anndata(run: Run) -> "AnnData":
+    """A row an explained cell, with positions and the graph where squidpy looks for them."""
+    from anndata import AnnData
+
+    cohort, keys = run.cohort, ["sample_id", "cell_id"]
+    explained = whole(run_table(run, "importance")).set_index(keys)
+    cells = whole(cohort.cell_rows()).set_index(keys).loc[explained.index]
+    obs = explained.drop(columns=["x", "y"]).join(cells.filter(["cell_type"])).reset_index()
+    obs = obs.join(run.patients.filter(["score", "cluster"]).add_prefix("patient_"), on="patient_id")
+    values = cells.iloc[:, cells.shape[1] - len(cohort.markers) :].to_numpy(np.float32)
+    data = AnnData(
+        values, _for_hdf5(obs).set_axis(obs.index.astype(str)), pd.DataFrame(index=pd.Index(cohort.markers, dtype=str))
+    )
+    data.obsm["spatial"] = explained[["x", "y"]].to_numpy()
+    edges = whole(run.edge_rows())
+    source, target = (
+        explained.index.get_indexer(pd.MultiIndex.from_frame(edges[["sample_id", end]])) for end in ("source", "target")
+    )
+    length = np.linalg.norm(data.obsm["spatial"][source] - data.obsm["spatial"][target], axis=1)
+    weights = {
+        "spatial_connectivities": np.ones(len(edges)),
+        "spatial_distances": length,
+        "edge_importance": edges["importance"],
+    }
+    for name, weight in weights.items():
+        if not np.isnan(weight).all():
+            ends = np.r_[source, target], np.r_[target, source]
+            data.obsp[name] = sparse.csr_matrix((np.tile(weight, 2).astype(np.float32), ends), (len(obs), len(obs)))
+    data.uns["spatial_neighbors"] = {
+        "connectivities_key": "spatial_connectivities",
+        "distances_key": "spatial_distances",
+    }
+    return data
+
+
+def export_anndata(run: Run, table: str) -> "AnnData":
+    if table not in ("patients", "predictions", "cells", "importance"):
+        raise InputError(
+            f"Only 'predictions' (a row a patient) and 'importance' (a row a cell) export as AnnData, not '{table}'."
+        )
+    return patients_anndata(run) if table in ("patients", "predictions") else cells_anndata(run)

@@ -1,0 +1,193 @@
+"""Precomputed outputs as a run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from stratascope.errors import InputError, counted, some
+from stratascope.evaluation.mapping import FEWEST_PATIENTS, map_patients
+from stratascope.graphs.graph import Graph
+from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.readers.options import ImportOptions
+from stratascope.readers.outputs import Outputs, read_outputs
+from stratascope.settings import Progress, TrainSettings
+from stratascope.stats.calibration import time_grid
+from stratascope.stats.metrics import Prediction
+from stratascope.store.cohort import Cohort
+from stratascope.store.run import Run
+from stratascope.store.workspace import Workspace
+from stratascope.workflows.results import Results, cell_tables, write_run
+from stratascope.workflows.tissues import load_tissue
+
+HELD_OUT = {"yes": "cross-validated", "external": "external", "no": "no", "unknown": "no"}
+_DEFAULTS = TrainSettings()
+
+
+def _patients(outputs: Outputs, cohort: Cohort) -> pd.DataFrame:
+    """One row for each patient with a full set of outputs, in the cohort's order."""
+    parts = list(outputs.patients)
+    if (survival := outputs.tables.pop("survival", None)) is not None:
+        wide = survival.pivot_table("probability", "patient_id", "time")
+        parts.append(wide.set_axis([f"survival_{time!r}" for time in wide], axis=1))
+    if not parts:
+        explained = pd.concat(
+            [table["sample"] for table in outputs.tables.values() if "sample" in table] or [pd.Series()]
+        )
+        parts.append(pd.DataFrame(index=cohort.samples.loc[explained.unique(), "patient_id"].unique()))
+    table = pd.concat(parts, axis=1)
+    for column in table.columns[table.columns.duplicated()].unique():
+        if (table[column].astype(str).where(table[column].notna()).nunique(axis=1) > 1).any():
+            raise InputError(f"Two files give different values of '{column}'.")
+    table = table.loc[:, ~table.columns.duplicated()].dropna(axis=1, how="all")
+    complete = table.drop(columns=["fold", "reference"], errors="ignore").notna().all(axis=1)
+    if not complete.any():
+        raise InputError("No patient has a value in every output that was given.")
+    if not complete.all():
+        outputs.notes.append(
+            f"Left out {counted((~complete).sum(), 'patient')} with missing outputs: {some(table.index[~complete])}."
+        )
+    ids = cohort.clinical.index
+    return table.loc[ids[ids.isin(table.index[complete])]].rename_axis("patient_id")
+
+
+def _prediction(patients: pd.DataFrame) -> tuple[Prediction | None, np.ndarray]:
+    """A missing score is derived from the forecast."""
+    if "probability" in patients and "probability_0" not in patients:
+        patients = patients.assign(probability_0=1 - patients["probability"], probability_1=patients["probability"])
+    survival, probability, by_class = (
+        patients.filter(regex=rf"^{name}_\d") for name in ("survival", "probability", "score")
+    )
+    forecast = next((table.to_numpy() for table in (survival, probability) if table.size), None)
+    if forecast is not None and (forecast.min() < 0 or forecast.max() > 1):
+        raise InputError(
+            f"Probabilities must lie between 0 and 1, and these run from {forecast.min():g} to {forecast.max():g}."
+        )
+    if by_class.size:
+        score = by_class.to_numpy()
+    elif "score" in patients and probability.shape[1] <= 2:
+        score = patients[["score"]].to_numpy()
+    elif probability.size:
+        score = logit(probability.clip(1e-9, 1 - 1e-9).to_numpy())[:, 1 if probability.shape[1] == 2 else 0 :]
+    elif survival.size:
+        score = 1 - survival.mean(axis=1).to_numpy()[:, None]
+    else:
+        return None, np.empty(0)
+    return Prediction(score, forecast), np.array([float(name.partition("_")[2]) for name in survival])
+
+
+def _explanations(outputs: Outputs, cohort: Cohort, patient_ids: pd.Index) -> dict[str, pd.DataFrame]:
+    """Edges default to the Delaunay graph, and importance to the edges' k-hop mean or the contribution's size."""
+    cells, edges = outputs.tables.get("cells"), outputs.tables.get("edges")
+    given = [table["sample"] for table in (cells, edges) if table is not None]
+    samples = cohort.samples
+    samples = samples[samples.index.isin(pd.concat(given) if given else []) & samples["patient_id"].isin(patient_ids)]
+    if samples.empty:
+        return {}
+    tissue = load_tissue(cohort, samples)
+    index = pd.MultiIndex.from_frame(cohort.cell_ids().set_index("cell").loc[tissue.cell])
+
+    def positions(table: pd.DataFrame, column: str) -> np.ndarray:
+        found = index.get_indexer(pd.MultiIndex.from_arrays([table["sample"].astype(int), table[column]]))
+        if (found < 0).any():
+            row = table[found < 0].iloc[0]
+            raise InputError(f"The image '{samples.at[int(row['sample']), 'sample_id']}' has no cell '{row[column]}'.")
+        return found
+
+    edge_values = np.full(len(tissue.graph.pairs[0]), np.nan)
+    if edges is not None:
+        edges = edges[edges["sample"].isin(samples.index) & (edges["source"] != edges["target"])].dropna()
+        ends = np.sort([positions(edges, "source"), positions(edges, "target")], axis=0)
+        tissue = replace(tissue, graph=Graph.from_pairs(len(index), *ends))
+        edge_values = edges["importance"].groupby(list(ends)).mean().to_numpy()  # both directions, in `pairs` order
+    values = pd.DataFrame(index=range(len(index)))
+    if cells is not None:
+        cells = cells[cells["sample"].isin(samples.index)]
+        if len(repeated := cells[cells.duplicated(["sample", "cell_id"])]):
+            raise InputError(f"The cell '{repeated['cell_id'].iat[0]}' of one image has two rows of importance.")
+        values = cells.set_axis(positions(cells, "cell_id")).reindex(values.index)
+    if "importance" in values:
+        importance = values["importance"].to_numpy(np.float32)
+    elif edges is not None:
+        importance = cell_importance(tissue, edge_values, _DEFAULTS.hops)
+    else:
+        importance = values.filter(like="contribution").abs().max(axis=1).to_numpy(np.float32)
+        outputs.notes.append("No importance was given, so the size of each contribution stands for it.")
+    by_class = values.filter(regex=r"^contribution_")
+    contribution = by_class if by_class.size else values.filter(["contribution"])
+    important = top_cells(tissue, importance, _DEFAULTS.important_share)
+    return cell_tables(
+        tissue, importance, important, contribution.to_numpy() if contribution.size else None, edge_values
+    )
+
+
+def _baselines(table: pd.DataFrame, patient_ids: pd.Index, outputs: int) -> dict[str, Prediction]:
+    predictions = {}
+    for model, rows in table.assign(output=table.get("output", 0)).groupby("model", sort=False):
+        scores = rows.pivot_table("score", "patient_id", "output").reindex(patient_ids)
+        if scores.isna().any(axis=None) or scores.shape[1] != outputs or model == "loaded":
+            raise InputError(
+                f"The baseline '{model}' needs a name of its own and a score for every patient and output."
+            )
+        predictions[str(model)] = Prediction(scores.to_numpy())
+    return predictions
+
+
+def load_outputs(
+    workspace: Workspace,
+    cohort_name: str,
+    items: Sequence[Any],
+    held_out: str,
+    outcome_name: str | None,
+    options: ImportOptions,
+    progress: Progress,
+) -> Run:
+    if held_out not in HELD_OUT:
+        raise InputError(f"Say whether the outputs were held out with one of {some(HELD_OUT)}, not '{held_out}'.")
+    cohort = workspace.cohort(cohort_name)
+    info = cohort.outcome_info(outcome_name) if cohort.outcomes or outcome_name else None
+    progress(0, "Reading outputs")
+    digest, outputs = cohort.digest(), read_outputs(items, cohort, (info and info.classes) or [], options)
+    patients = _patients(outputs, cohort)
+    own, times = _prediction(patients)
+    if info and own and (len(info.classes or ()) > 2) != (own.score.shape[1] > 1):
+        raise InputError(
+            f"'{info.name}' has over two classes, so each needs a column score_<class> or probability_<class>."
+        )
+    if info and info.classes and len(times):
+        raise InputError(f"Predicted survival was given, but '{info.name}' is a class outcome.")
+    if info and not len(times) and len((known := cohort.outcome(info, patients.index))[0]):
+        times = time_grid(known[1], info.unit)
+    predictions = {"loaded": own} if own else {}
+    if own and "baselines" in outputs.tables:
+        predictions |= _baselines(outputs.tables["baselines"], patients.index, own.score.shape[1])
+
+    embedding, has_map = patients.filter(regex="^embedding_").to_numpy(), {"umap_1", "umap_2"} <= set(patients)
+    kept = patients.filter(["fold", "reference", "cluster", *["umap_1", "umap_2"] * has_map])
+    space = embedding if embedding.size else kept.filter(like="umap").to_numpy()
+    if space.size and len(patients) >= FEWEST_PATIENTS and not (has_map and "cluster" in kept):
+        progress(0.3, "Mapping patients")
+        cluster, xy = map_patients(space, own.score[:, -1] if own else None, _DEFAULTS.resolution, _DEFAULTS.seed)
+        computed = {"cluster": cluster, "umap_1": xy[:, 0], "umap_2": xy[:, 1]}
+        kept = kept.assign(**{name: values for name, values in computed.items() if name not in kept})
+    progress(0.6, "Matching cells")
+    tables = _explanations(outputs, cohort, patients.index)
+    if "feature_masks" in outputs.tables:
+        tables["feature_masks"] = outputs.tables["feature_masks"][["patient_id", "feature", "mask"]]
+    meta = {"title": f"{info.name}, loaded" if info else "loaded", "kind": "loaded", "model": "loaded"}
+    results = Results(
+        cohort=cohort,
+        cohort_digest=digest,
+        info=info,
+        held_out=HELD_OUT[held_out],
+        meta=meta | {"notes": outputs.notes, "classes": info and info.classes, "unit": info and info.unit},
+        patients=kept,
+        predictions=predictions,
+        times=times,
+        embedding=embedding if embedding.size else None,
+        tables=tables,
+    )
+    return write_run(workspace, results)

@@ -1,0 +1,165 @@
+"""Score, place and explain another cohort with a trained run."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from stratascope.errors import InputError, counted, some
+from stratascope.evaluation.crossval import Judged
+from stratascope.evaluation.mapping import place
+from stratascope.evaluation.parallel import one_thread_each
+from stratascope.readers.options import DAYS_IN
+from stratascope.readers.values import match_column
+from stratascope.settings import Progress, stage
+from stratascope.stats.calibration import time_grid
+from stratascope.store.cohort import Cohort, OutcomeInfo
+from stratascope.store.run import Run
+from stratascope.store.workspace import Workspace
+from stratascope.workflows.models import explanation_tables, reference_columns, stored_judges, with_patients
+from stratascope.workflows.results import Results, write_run
+from stratascope.workflows.tissues import load_tissue, usable_samples
+
+FAR_IN_DEVIATIONS = 5
+COHORT_SHIFT_IN_DEVIATIONS = 1.5
+
+
+def _same_name(name: str, among: list[str]) -> str | None:
+    """Case and spaces aside. Signs count, since CD8+ is not CD8-."""
+    spelt = {
+        own: own.replace("+", " plus ").replace("-", " minus ") if own[-1] in "+-" else own for own in [name, *among]
+    }
+    found = match_column(spelt[name], [spelt[own] for own in among])
+    return next((own for own in among if spelt[own] == found), None)
+
+
+def _features(source: Cohort, cohort: Cohort) -> tuple[list[str], list[str | None], list[str]]:
+    """The new cohort's names for the model's markers or cell types, and warnings."""
+    if source.markers:
+        markers = {name: _same_name(name, cohort.markers) for name in source.markers}
+        if missing := [name for name, found in markers.items() if found is None]:
+            raise InputError(f"The model needs the marker {some(missing, 60)}, which '{cohort.name}' does not have.")
+        return [found for found in markers.values() if found], [], []
+    types = [_same_name(name, cohort.cell_types) for name in source.cell_types]
+    if not any(types):
+        raise InputError(
+            f"The model needs the cell types {some(source.cell_types)}, and '{cohort.name}' has none of them."
+        )
+    unknown = [name for name in cohort.cell_types if name not in types]
+    return [], types, [f"The model never saw the cell type {some(unknown)}."] if unknown else []
+
+
+def _outcome(run: Run, cohort: Cohort, name: str | None) -> OutcomeInfo | None:
+    """The named outcome; else the one of the model's name; else the only one of its kind."""
+    trained = OutcomeInfo(**run.meta["outcome"])
+
+    def fits(info: OutcomeInfo) -> bool:
+        if trained.classes is None or info.classes is None:
+            return trained.classes is info.classes
+        return set(map(str.casefold, info.classes)) <= set(map(str.casefold, trained.classes))
+
+    if name is not None:
+        if not fits(info := cohort.outcome_info(name)):
+            kind = f"the classes {some(trained.classes)}" if trained.classes else "survival"
+            raise InputError(f"The model predicts {kind}, which the outcome '{name}' is not.")
+        return replace(info, classes=trained.classes)
+    alike = [info for info in cohort.outcomes.values() if fits(info)]
+    alike = [info for info in alike if info.name.casefold() == trained.name.casefold()] or alike
+    if len(alike) > 1:
+        raise InputError(f"Name the outcome to validate against with --outcome: {some(info.name for info in alike)}.")
+    return replace(alike[0], classes=trained.classes) if alike else None
+
+
+def _folds_of_seen(run: Run, cohort: Cohort, samples: pd.DataFrame, info: OutcomeInfo | None) -> pd.Series:
+    """For patients that the run trained on, the fold that held them out. They are known by an image, or by id and outcome."""
+    fold, old = run.patients["fold"].dropna(), run.cohort.samples
+    pairs = [samples.merge(old, on="fingerprint", suffixes=("", "_old"))[["patient_id", "patient_id_old"]]]
+    if info:
+        before, now = run.cohort.outcome_rows(run.meta["outcome"]["name"]), cohort.outcome_rows(info.name)
+        keys = ["patient_id", "time", "event"] if info.classes is None else ["patient_id", "label"]
+        same = now.reset_index()[keys].merge(before.reset_index()[keys])["patient_id"]
+        pairs.append(pd.DataFrame({"patient_id": same, "patient_id_old": same})[~same.isin(pairs[0]["patient_id"])])
+    folds = pd.concat(pairs).set_index("patient_id")["patient_id_old"].map(fold).dropna().groupby(level=0)
+    if len(mixed := folds.nunique().loc[lambda count: count > 1]):
+        raise InputError(
+            f"The patient {some(mixed.index)} has images of several training patients, so no model is blind to it."
+        )
+    return folds.first()
+
+
+def _shift(run: Run, means: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Each patient's most unusual input, in standard deviations over the training patients, and warnings."""
+    trained = run.table("inputs").pivot(index="patient_id", columns="feature", values="mean")[means.columns]
+    spread = np.hypot(trained.std(), 0.1 * trained.std().mean())
+    z, known_z = (means - trained.mean()) / spread, (trained - trained.mean()) / spread
+    beyond = (z.abs() > np.maximum(FAR_IN_DEVIATIONS, 1.25 * known_z.abs().max())).any(axis=1)
+    table = pd.DataFrame({"feature": z.abs().idxmax(axis=1), "deviations": z.abs().max(axis=1), "unlike": beyond})
+    warnings = []
+    # The allowance for few patients keeps one ordinary patient from passing for a shifted cohort.
+    if shifted := list(z.columns[z.median().abs() > COHORT_SHIFT_IN_DEVIATIONS + 4 / np.sqrt(len(z))]):
+        warnings.append(f"This cohort is unlike the training data in {some(shifted)}. Its scores may not hold.")
+    if beyond.any():
+        warnings.append(f"Unlike the training data: {counted(beyond.sum(), 'patient')}, {some(z.index[beyond])}.")
+    return table.reset_index(), warnings
+
+
+@one_thread_each()
+def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str | None, progress: Progress) -> Run:
+    cohort, (all_judges, all_projections) = workspace.cohort(cohort_name), stored_judges(run)
+    final, digest, info = all_judges[-1], cohort.digest(), _outcome(run, cohort, outcome_name)
+    markers, types, warnings = _features(run.cohort, cohort)
+    samples, patient_ids, notes = usable_samples(cohort, final.model.settings.min_cells)
+    if samples.empty:
+        raise InputError(f"'{cohort.name}' has no image with at least {final.model.settings.min_cells} cells.")
+    fold = _folds_of_seen(run, cohort, samples, info).reindex(patient_ids).astype("Int64")
+    if seen := fold.notna().sum():
+        notes.append(
+            f"The run trained on {counted(seen, 'patient')} of these, so the fold that held each out scores them."
+        )
+    judge_of = fold.fillna(len(all_judges)).to_numpy(int) - 1
+    assigned = [replace(judge, patients=np.flatnonzero(judge_of == n)) for n, judge in enumerate(all_judges)]
+    judges, projections = with_patients(assigned, all_projections)
+
+    progress(0, "Building cell graphs")
+    tissue, features = load_tissue(cohort, samples, markers, types), run.cohort.markers or run.cohort.cell_types
+    if empty := [name for name, blank in zip(features, np.isnan(tissue.values).all(axis=0), strict=True) if blank]:
+        raise InputError(f"The model needs the marker {some(empty)}, which is empty in '{cohort.name}'.")
+    judged = Judged.of(tissue, judges)
+    tables = explanation_tables(tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.2, 0.9))
+    tables["shift"], unlike = _shift(run, pd.DataFrame(final.model.score(tissue).means, patient_ids, features))
+    tables["backdrop"] = backdrop = run.patients[["cluster", "umap_1", "umap_2"]]
+    embedding, known = judged.embedding(projections), run.table("embedding").iloc[:, 1:].to_numpy()
+    cluster, xy = place(embedding, known, backdrop["cluster"].to_numpy(), backdrop.iloc[:, 1:].to_numpy())
+    columns = {
+        "fold": fold,
+        **reference_columns(judged.reference),
+        "cluster": cluster,
+        "umap_1": xy[:, 0],
+        "umap_2": xy[:, 1],
+    }
+
+    trained_unit, unit = run.meta["unit"], info and info.unit
+    to_own_unit = DAYS_IN[trained_unit] / DAYS_IN[unit] if trained_unit and unit else 1
+    if info and not info.classes and not (trained_unit and unit):
+        notes.append(
+            "A time unit is unknown, so both cohorts are taken to share one. Import with --time-unit to be sure."
+        )
+    times = time_grid(final.trained_outcome, unit or trained_unit, to_own_unit)
+    meta = {"title": f"{run.title}, trained on {run.cohort.name}", "kind": "applied", "model": "spacey", "notes": notes}
+    meta |= {key: run.meta[key] for key in ("classes", "settings")} | {"unit": unit or trained_unit}
+    results = Results(
+        cohort=cohort,
+        cohort_digest=digest,
+        info=info,
+        held_out="cross-validated" if seen else "external",
+        meta=meta | {"warnings": warnings + unlike, "source": {"cohort": run.cohort.name, "run": run.id}},
+        patients=pd.DataFrame(columns, patient_ids),
+        predictions={
+            "spacey": judged.prediction(times / to_own_unit),
+            "means": judged.prediction(times / to_own_unit, "means"),
+        },
+        times=times,
+        embedding=embedding,
+        tables=tables,
+    )
+    return write_run(workspace, results)
