@@ -1,7 +1,9 @@
 """Outcomes from the columns of a clinical table. Series are indexed by patient id, for the messages' sake."""
 
+import os
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -71,8 +73,27 @@ def _survival_rows(time: pd.Series, event: pd.Series, source: str) -> pd.DataFra
     return pd.DataFrame({"time": time, "event": event.astype("boolean")})
 
 
-def _unit_in_name(column: str) -> str | None:
+def unit_in_name(column: str) -> str | None:
     return next((unit for unit in DAYS_IN if unit[:-1] in key(column)), None)
+
+
+def guess_survival(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """Pairs of a time and a status column, overall survival first, for the user to confirm."""
+    counts = table.nunique()
+    times = [
+        c for c in table if re.search(r"time|days|weeks|months?|years|^(os|dfs|pfs|rfs)$", key(c)) and counts[c] > 5
+    ]
+    statuses = [c for c in table if re.search("status|event|censor|dead|death|died|survival|recurrence", key(c))]
+
+    def is_overall(column: str) -> bool:
+        return bool(re.search("^os|overall|surviv|vital|patientstatus|dead|death|died", key(column)))
+
+    def likeness(time: str, status: str) -> tuple[int, bool]:
+        return len(os.path.commonprefix([key(time), key(status)])) // 2, is_overall(status)
+
+    statuses = [column for column in statuses if 1 < counts[column] <= 5]
+    ordered = sorted((column for column in times if "age" not in words(column)), key=is_overall, reverse=True)
+    return [(time, max(statuses, key=partial(likeness, time))) for time in ordered if statuses]
 
 
 def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> list[tuple[OutcomeInfo, pd.DataFrame]]:
@@ -84,7 +105,7 @@ def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> 
         *when, status = columns = [need_column(column, table, _TABLE) for column in wanted]
         texts = [present(table[column]) for column in when]
         if len(texts) == 1:
-            time, unit = to_numbers(texts[0], decimal), options.time_unit or _unit_in_name(when[0])
+            time, unit = to_numbers(texts[0], decimal), options.time_unit or unit_in_name(when[0])
             _refuse_unread(texts[0], time, "a number")
         else:
             day_first, unit = (

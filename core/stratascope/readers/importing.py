@@ -194,7 +194,8 @@ class _Import:
         }
         roles |= {"cell type": [layout.cell_type], "batch": [layout.batch]}
         self.notes[:0] = [
-            f"Matched {len(clinical.patients):,} patients, with {len(samples):,} images and {samples['cells'].sum():,} cells.",
+            f"Matched {counted(len(clinical.patients), 'patient')}, with {counted(len(samples), 'image')} "
+            f"and {samples['cells'].sum():,} cells.",
             f"Columns{f' ({layout.tool})' if layout.tool else ''}: "
             + "; ".join(f"{role} {some(columns)}" for role, columns in roles.items() if any(columns))
             + ".",

@@ -125,9 +125,7 @@ class _Table:
     def _lookup(self, column: str, to: pd.Series, what: str) -> pd.Series:
         """Ids to the cohort's, also where a spreadsheet export has put an apostrophe before them."""
         ids = self.texts(column)
-        found = (
-            ids.map(to).fillna(ids.map(to.set_axis(spreadsheet_safe(to.index.to_series())))) if len(to) else ids.map(to)
-        )
+        found = ids.map(dict(zip(spreadsheet_safe(to.index.to_series()), to, strict=True)) | to.to_dict())
         if found.isna().all():
             raise InputError(
                 f"No {what} of '{self.name}' is in the cohort: it has {some(ids.unique(), 3)}, and the cohort {some(to.index, 3)}."

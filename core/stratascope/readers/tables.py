@@ -138,7 +138,10 @@ def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
     workbook = CalamineWorkbook.from_path(path)
     if sheet is not None and sheet not in workbook.sheet_names:
         raise InputError(f"'{path.name}' has no sheet '{sheet}'. It has {some(workbook.sheet_names)}.")
-    sheets = {name: workbook.get_sheet_by_name(name) for name in ([sheet] if sheet else workbook.sheet_names)}
+    sheets = {
+        name: workbook.get_sheet_by_name(name, load_merged_cells=False)
+        for name in ([sheet] if sheet else workbook.sheet_names)
+    }
     tables = [name for name, cells in sheets.items() if cells.height > 1 and cells.width > 1]
     if not tables:
         raise InputError(f"'{path.name}' holds no table.")

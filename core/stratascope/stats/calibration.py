@@ -37,8 +37,9 @@ def usable_times(outcome: Survival, times: np.ndarray) -> np.ndarray:
 
 
 def default_horizon(outcome: Survival, times: np.ndarray) -> float | None:
-    """The usable time nearest to the median follow-up."""
+    """The usable time nearest to the median follow-up; in days or months, a whole year if there is one."""
     usable = times[usable_times(outcome, times)]
+    usable = next((years for year in (365, 12) if len(years := usable[usable % year == 0])), usable)
     return float(usable[np.abs(usable - np.median(outcome.time)).argmin()]) if len(usable) else None
 
 

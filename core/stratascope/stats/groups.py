@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
+from stratascope.store.run import Run
+
 MOST_GROUPS = 12
 _SCORE_GROUPS = {2: ["Low score", "High score"], 3: ["Low score", "Middle score", "High score"]}
 
@@ -14,6 +16,25 @@ def in_order(values: pd.Series) -> pd.Series:
 
 def by_cluster(cluster: pd.Series) -> pd.Series:
     return in_order(cluster.map("Cluster {}".format, na_action="ignore")).rename("Cluster")
+
+
+def clusters_of(run: Run) -> pd.Series:
+    """An applied run keeps every cluster of its training cohort as a category, so that colours agree."""
+    own = by_cluster(run.patients["cluster"])
+    return own.astype(by_cluster(run.table("backdrop")["cluster"]).dtype) if run.has("backdrop") else own
+
+
+def model_groups(run: Run) -> dict[str, pd.Series]:
+    """Every division that a model had a hand in, the default first. A lone cluster divides nothing."""
+    patients, found = run.patients, {}
+    if "cluster" in patients and patients["cluster"].nunique() > 1:
+        found["Cluster"] = clusters_of(run)
+    if "score" in patients:
+        found |= {"Score halves": by_score(patients["score"], 2), "Score tertiles": by_score(patients["score"], 3)}
+    for subgroup in run.subgroups():
+        cluster = subgroup.table("patients").set_index("patient_id")["cluster"].reindex(patients.index)
+        found[f"Clusters within {subgroup.meta['column']}: {subgroup.meta['value']}"] = by_cluster(cluster)
+    return found
 
 
 def by_score(score: pd.Series, count: int) -> pd.Series:

@@ -72,7 +72,7 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 def compare_pairs(groups: pd.Categorical, outcome: Outcome, inflation: float | None) -> pd.DataFrame:
     rows = []
-    for pair in combinations(groups.categories, 2):
+    for pair in combinations(groups.remove_unused_categories().categories, 2):
         either = groups.isin(pair)
         test = compare_groups(groups.codes[either], outcome[either], inflation)
         rows.append((*pair, test.p, test.withheld))

@@ -83,7 +83,7 @@ class Cohort(Database):
         return np.flatnonzero(label >= 0), Classes(label[label >= 0], tuple(info.classes))
 
     def cell_arrays(self, samples: Sequence[int] | pd.Index, markers: Sequence[str] = ()) -> dict[str, np.ndarray]:
-        """These samples' cells in stored order: sample, cell, cell_type, xy, and the markers as `values`."""
+        """These samples' cells in order: sample, cell, cell_type, xy, and the markers as `values`."""
         numbers = [self.markers.index(marker) for marker in markers]
         total = int(self.samples.loc[samples, "cells"].sum())
         arrays = {name: np.empty(total, np.int32) for name in ("sample", "cell", "cell_type")}
@@ -91,7 +91,7 @@ class Cohort(Database):
         wanted = ", ".join(str(int(sample)) for sample in samples) or "NULL"
         sql = f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE sample IN ({wanted})"
         done = 0
-        for piece in self.stream(sql):
+        for piece in self.stream(f"{sql} ORDER BY sample, cell"):
             rows = slice(done, done := done + len(piece))
             for name in ("sample", "cell", "cell_type"):
                 arrays[name][rows] = piece[name]
@@ -114,7 +114,8 @@ class Cohort(Database):
     def marker_quantiles(self, marker: str) -> pd.DataFrame:
         """A box of one marker's cells for each batch: batch, and the 5th, 25th, 50th, 75th and 95th percentiles."""
         column = f"m{self.markers.index(marker)}"
-        return self.query(
+        boxes = self.query(
             f"SELECT coalesce(batch, 'All cells') AS batch, quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
             f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL GROUP BY ALL ORDER BY batch"
         )
+        return boxes[["batch"]].join(pd.DataFrame(boxes["box"].tolist(), columns=["p5", "p25", "p50", "p75", "p95"]))

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import duckdb
 import pandas as pd
@@ -67,11 +67,22 @@ def writing(path: Path, *, replace: bool = False) -> Iterator[Writer]:
         shutil.rmtree(writer.scratch, ignore_errors=True)
 
 
+@lru_cache(maxsize=256)
+def _opened(kind: Any, path: Path, _version: tuple[int, int]) -> Any:
+    return kind(path)
+
+
 @dataclass(frozen=True)
 class Database:
     """Each query opens its own connection: threads share none, and none outlives a replaced file."""
 
     path: Path
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """The same object for as long as the file stays the same, so that what it has read is read once."""
+        status = path.stat()
+        return _opened(cls, path, (status.st_mtime_ns, status.st_size))
 
     @contextmanager
     def connect(self, **others: Path) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -17,7 +17,7 @@ Tables, each present only where the run has it:
 import hashlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
@@ -29,11 +29,6 @@ from stratascope.store.database import Database, Writer, literal, writing
 
 RUN_FILE = "run.duckdb"
 _TITLE_FILE = "title.txt"
-
-
-@lru_cache(maxsize=64)
-def _opened(path: Path, _written: int) -> Database:
-    return Database(path)
 
 
 def subgroup_analysis(column: str, value: str) -> str:
@@ -50,7 +45,7 @@ class Run(Database):
     @cached_property
     def cohort(self) -> Cohort:
         workspace, name = self.path.parents[3], self.path.parents[1].name
-        return Cohort(workspace / "cohorts" / f"{name}.duckdb")
+        return Cohort.open(workspace / "cohorts" / f"{name}.duckdb")
 
     @property
     def title(self) -> str:
@@ -106,7 +101,7 @@ class Run(Database):
 
     def analysis(self, name: str) -> Database | None:
         path = self.path.with_name(f"{name}.duckdb")
-        return _opened(path, path.stat().st_mtime_ns) if path.exists() else None
+        return Database.open(path) if path.exists() else None
 
     def subgroups(self) -> list[Database]:
         """The subgroups that were clustered again."""
@@ -117,7 +112,7 @@ class Run(Database):
     def sample_cells(self, sample: int) -> pd.DataFrame:
         """One sample's cells with whatever the run knows of them; marker number n is `m<n>`."""
         columns = f"cell, cell_id, x, y, cell_type {marker_columns(range(len(self.cohort.markers)))}"
-        cells = self.cohort.query(f"SELECT {columns} FROM cells WHERE sample = ?", [int(sample)])
+        cells = self.cohort.query(f"SELECT {columns} FROM cells WHERE sample = ? ORDER BY cell", [int(sample)])
         if not self.has("cells"):
             return cells
         explained = self.query("SELECT * EXCLUDE (sample) FROM cells WHERE sample = ?", [int(sample)])

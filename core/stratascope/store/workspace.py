@@ -55,7 +55,7 @@ class Workspace:
         if name not in (names := self.cohort_names()):
             known = f"It has {some(names)}." if names else "Import one first."
             raise InputError(f"The workspace {self.folder} has no cohort '{name}'. {known}")
-        return Cohort(self.cohort_path(name))
+        return Cohort.open(self.cohort_path(name))
 
     def new_run_path(self, cohort: Cohort) -> Path:
         return self.folder / "runs" / cohort.name / new_id() / RUN_FILE
@@ -63,7 +63,7 @@ class Workspace:
     def runs(self, cohort_name: str | None = None) -> list[Run]:
         """Newest first."""
         paths = [p for p in self.folder.glob(f"runs/*/*/{RUN_FILE}") if cohort_name in (None, p.parents[1].name)]
-        return [Run(path) for path in sorted(paths, key=lambda path: path.parent.name, reverse=True)]
+        return [Run.open(path) for path in sorted(paths, key=lambda path: path.parent.name, reverse=True)]
 
     def run(self, cohort_name: str, run_id: str | None = None) -> Run:
         """The run with this id; with none, the cohort's newest."""

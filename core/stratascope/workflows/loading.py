@@ -167,6 +167,8 @@ def load_outputs(
 
     embedding, has_map = patients.filter(regex="^embedding_").to_numpy(), {"umap_1", "umap_2"} <= set(patients)
     kept = patients.filter(["fold", "reference", "cluster", *["umap_1", "umap_2"] * has_map])
+    if "fold" in kept and kept["fold"].dropna().str.fullmatch(r"\d{1,9}").all():
+        kept = kept.astype({"fold": "Int64"})
     space = embedding if embedding.size else kept.filter(like="umap").to_numpy()
     if space.size and len(patients) >= FEWEST_PATIENTS and not (has_map and "cluster" in kept):
         progress(0.3, "Mapping patients")

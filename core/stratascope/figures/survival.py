@@ -1,0 +1,97 @@
+"""Kaplan-Meier curves and hazard ratios."""
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from stratascope.figures import theme
+from stratascope.figures.theme import coloured, styled, text
+
+_RISK_ROW_PIXELS = 22
+_CURVE_PIXELS = 400
+
+
+def _ticks(longest: float, unit: str | None) -> np.ndarray:
+    year = {"days": 365, "weeks": 52, "months": 12}.get(unit or "", 1)
+    base = year if longest >= 3 * year else 1
+    decade = 10 ** np.floor(np.log10(longest / base / 8))
+    steps = (base * max(decade * factor, 1 if base > 1 else 0) for factor in (1, 2, 5, 10))
+    return np.arange(0, longest * 1.0001, next(step for step in steps if longest / step <= 8))
+
+
+def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
+    """Curves with their bands and censor marks, above the numbers at risk."""
+    figure, longest, groups = go.Figure(), curves["time"].max() or 1, list(coloured(curves["group"]))
+    ticks = _ticks(longest, unit)
+    for position, (name, colour, rows) in enumerate(groups):
+        curve, shared = curves[rows], {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
+        time, edge = curve["time"], {"width": 0, "shape": "hv"}
+        figure.add_scatter(x=time, y=curve["ci_high"].ffill(), mode="lines", line=edge, **shared)
+        band = {"fill": "tonexty", "fillcolor": theme.translucent(colour, 0.13)}
+        figure.add_scatter(x=time, y=curve["ci_low"].ffill(), mode="lines", line=edge, **band, **shared)
+        line = {"color": colour, "width": 2.2, "shape": "hv"}
+        figure.add_scatter(x=time, y=curve["survival"], mode="lines", line=line, name=name, legendgroup=name)
+        censored = curve[curve["censored"] > 0]
+        mark = {"symbol": "line-ns", "size": 7, "line": {"color": colour, "width": 1.3}}
+        figure.add_scatter(x=censored["time"], y=censored["survival"], mode="markers", marker=mark, **shared)
+        at_risk = np.r_[curve["at_risk"], 0][time.searchsorted(ticks)].astype(str)
+        figure.add_scatter(
+            x=ticks, y=[position] * len(ticks), text=at_risk, mode="text", yaxis="y2", cliponaxis=False, **shared
+        )
+    table_pixels = _RISK_ROW_PIXELS * len(groups)
+    total = _CURVE_PIXELS + 85 + table_pixels
+    figure.add_annotation(
+        text="<b>Number at risk</b>",
+        x=0,
+        y=table_pixels / total,
+        xref="paper",
+        yref="paper",
+        yanchor="bottom",
+        showarrow=False,
+    )
+    labels = theme.labelled_rows([""] * len(groups)) | {
+        "ticktext": [f"<span style='color:{c}'>■</span> {n}" for n, c, _ in groups]
+    }
+    return styled(
+        figure, x=f"Time ({unit})" if unit else "Time", y="Share without the event", height=total + 70
+    ).update_layout(
+        xaxis={
+            "range": [-0.025 * longest, 1.02 * longest],
+            "tickvals": ticks,
+            "anchor": "y",
+            "showline": True,
+            "zeroline": False,
+        },
+        yaxis={"domain": [1 - _CURVE_PIXELS / total, 1], "range": [0, 1.02], "tickformat": ".0%"},
+        yaxis2={
+            "domain": [0, table_pixels / total],
+            "showgrid": False,
+            "fixedrange": True,
+            "automargin": True,
+            **labels,
+        },
+        legend=theme.LEGEND_ABOVE,
+    )
+
+
+def forest_plot(ratios: pd.DataFrame) -> go.Figure:
+    labels = [f"{term}: {level}" for term, level in zip(ratios["term"], ratios["level"], strict=True)]
+    labels = [
+        f"{label} ({note})" if note in ("reference", "no events") else label
+        for label, note in zip(labels, ratios["note"], strict=True)
+    ]
+    points = go.Scatter(
+        x=ratios["hazard_ratio"],
+        y=list(range(len(ratios))),
+        error_x=theme.error_bars(ratios, "hazard_ratio", theme.GREY),
+        mode="markers",
+        marker={"symbol": "square", "size": 10, "color": theme.GREY},
+        hovertext=[f"{text(label)}: {ratio:.3g}" for label, ratio in zip(labels, ratios["hazard_ratio"], strict=True)],
+        hoverinfo="text",
+    )
+    figure = styled(go.Figure(points), x="Hazard ratio, with its 95% interval", height=theme.rows_height(len(ratios)))
+    figure.add_scatter(x=[1, 1], y=[-1, len(ratios)], mode="lines", line=theme.GUIDE_LINE, hoverinfo="skip")
+    ticks = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 100]
+    return figure.update_layout(
+        xaxis={"type": "log", "tickvals": ticks}, yaxis=theme.labelled_rows(labels), showlegend=False
+    )

@@ -1,0 +1,73 @@
+"""What all figures share: colours that colour-blind readers can tell apart, and users' text kept as text."""
+
+import html
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.colors import hex_to_rgb
+
+# Okabe and Ito's palette, then Tol's muted and light ones.
+PALETTE = (
+    *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#999933", "#882255", "#44AA99"),
+    *("#DDCC77", "#AA4499", "#117733", "#CC6677", "#99DDFF", "#BBCC33", "#FFAABB", "#EE8866", "#77AADD", "#663333"),
+)
+BLUE, RED, GREY, FAINT = PALETTE[0], PALETTE[4], "#80868B", "#C8CCD0"
+SEQUENTIAL = "Viridis"
+DIVERGING = [[0, "#08519C"], [0.25, "#6BAED6"], [0.5, "#E8E8E8"], [0.75, "#F4A063"], [1, "#A63603"]]
+GUIDE_LINE = {"color": GREY, "width": 1, "dash": "dot"}
+LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
+
+
+def text(value: object) -> str:
+    """Plotly reads tags in labels."""
+    return html.escape(str(value), quote=False)
+
+
+def texts(values: Iterable[object]) -> list[str]:
+    return [text(value) for value in values]
+
+
+def colour(position: int) -> str:
+    return PALETTE[position % len(PALETTE)]
+
+
+def translucent(hex_colour: str, opacity: float) -> str:
+    return "rgba({}, {}, {}, {})".format(*hex_to_rgb(hex_colour), opacity)
+
+
+def coloured(groups: pd.Series) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each group that has members: its label, colour and rows. The colour goes by its place among the categories."""
+    codes = groups.cat.codes.to_numpy()
+    for code in np.unique(codes[codes >= 0]):
+        yield text(groups.cat.categories[code]), colour(code), codes == code
+
+
+def error_bars(table: pd.DataFrame, value: str, colour: str) -> dict[str, Any]:
+    above, below = table["ci_high"] - table[value], table[value] - table["ci_low"]
+    return {"array": above, "arrayminus": below, "thickness": 1.5, "width": 0, "color": colour}
+
+
+def styled(
+    figure: go.Figure, *, x: str | None = None, y: str | None = None, height: int = 420, **layout: Any
+) -> go.Figure:
+    figure.update_layout(template="none", height=height, margin={"l": 10, "r": 10, "t": 30, "b": 10}, font_size=13)
+    figure.update_xaxes(automargin=True).update_yaxes(automargin=True)
+    return figure.update_layout(xaxis_title=x and text(x), yaxis_title=y and text(y), **layout)
+
+
+def rows_height(rows: int) -> int:
+    return 110 + 26 * rows
+
+
+def labelled_rows(labels: Iterable[object]) -> dict[str, Any]:
+    """A y axis with one label for each of the positions 0, 1, 2..., from the top down."""
+    names = texts(labels)
+    return {
+        "tickvals": list(range(len(names))),
+        "ticktext": names,
+        "range": [len(names) - 0.5, -0.5],
+        "zeroline": False,
+    }

@@ -1,0 +1,52 @@
+"""Files from a viewer: uploaded, or picked from the one folder that the server's owner allows."""
+
+import os
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path, PureWindowsPath
+from tempfile import TemporaryDirectory
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT
+from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE
+
+_ENDINGS = (*TEXT, *PARQUET, *SPREADSHEETS, ".h5ad")
+_MOST_LISTED = 5000
+
+
+def _saved(upload: UploadedFile) -> Path:
+    """A folder each, since steinbock's files come in pairs of one name. They go when the session does."""
+    if "uploads" not in st.session_state:
+        st.session_state["uploads"] = TemporaryDirectory(prefix="stratascope-")
+    path = Path(st.session_state["uploads"].name, upload.file_id, "uploaded", PureWindowsPath(upload.name).name)
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(upload.getbuffer())
+    return path
+
+
+@st.cache_data(ttl=5, show_spinner=False)
+def _listed(top: Path, folders: bool) -> list[str]:
+    def walk() -> Iterator[Path]:
+        for folder, inner, files in os.walk(top):
+            inner[:] = sorted(name for name in inner if not name.startswith("."))
+            yield from (Path(folder, name) for name in inner * folders)
+            yield from (Path(folder, name) for name in sorted(files) if name.lower().endswith(_ENDINGS))
+            inner[:] = [name for name in inner if not name.lower().endswith(".zarr")]
+
+    return [str(path.relative_to(top)) for path in islice(walk(), _MOST_LISTED) if path.resolve().is_relative_to(top)]
+
+
+def pick_files(label: str, key: str, *, many: bool, folders: bool = False, help: str | None = None) -> list[Path]:
+    uploads = st.file_uploader(label, list(_ENDINGS), accept_multiple_files=many, key=f"upload-{key}", help=help)
+    paths = [_saved(upload) for upload in (uploads if isinstance(uploads, list) else filter(None, [uploads]))]
+    if allowed := os.environ.get(IMPORT_FOLDER_VARIABLE):
+        top = Path(allowed).resolve()
+        names = _listed(top, folders)
+        picked = st.multiselect(
+            "Or pick from the server's folder", names, key=f"pick-{key}", max_selections=None if many else 1
+        )
+        paths += [top / name for name in picked if name in names]
+    return paths

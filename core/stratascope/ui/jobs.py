@@ -1,0 +1,102 @@
+"""Starting jobs and watching them."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import streamlit as st
+
+from stratascope.figures.accuracy import learning_curves
+from stratascope.jobs import queue
+from stratascope.settings import EvaluateSettings, TrainSettings
+from stratascope.store.run import Run
+from stratascope.ui.selection import open_run, workspace
+from stratascope.ui.widgets import plain
+
+_REFRESH_SECONDS = 1.5
+_MOST_SHOWN = 8
+_BADGES: dict[str, Any] = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
+
+
+def start_training(cohort: str, outcome: str, settings: TrainSettings) -> None:
+    queue.submit(
+        workspace(), f"Train {cohort} on {outcome}", "train", cohort=cohort, outcome=outcome, settings=asdict(settings)
+    )
+
+
+def start_on_run(title: str, action: str, run: Run, **arguments: Any) -> None:
+    queue.submit(
+        workspace(), f"{title}: {run.cohort.name}, {run.title}", action, cohort=run.cohort.name, run=run.id, **arguments
+    )
+
+
+def evaluation_form(run: Run) -> None:
+    clinical = [name for name in run.cohort.clinical if name not in run.meta["outcome"]["columns"]]
+    with st.form(f"evaluate-{run.id}", border=False):
+        named = [name for name in run.cohort.meta["covariates"] if name in clinical]
+        covariates = st.multiselect(
+            "Covariates", clinical, named, help="Columns known at diagnosis, which the model should add to."
+        )
+        refits = st.number_input(
+            "Refits on shuffled outcomes, at most",
+            0,
+            10_000,
+            EvaluateSettings.refits,
+            help="Each takes about as long as training.",
+        )
+        if st.form_submit_button("Evaluate", type="primary"):
+            start_on_run("Evaluate", "evaluate", run, settings={"refits": refits, "covariates": covariates})
+
+
+def _show(job: queue.Job, state: dict[str, Any]) -> None:
+    status, key = state["status"], job.folder.name
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.badge(status.capitalize(), color=_BADGES.get(status, "orange"))
+        st.markdown(plain(job.read("request").get("title", "")))
+        if status in queue.ACTIVE:
+            st.button("Cancel", key=f"cancel-{key}", on_click=job.cancel)
+        else:
+            if status != "done":
+                st.button("Resume", key=f"resume-{key}", on_click=job.start)
+            elif state.get("run") and st.button(
+                "Open", key=f"open-{key}", type="primary", on_click=open_run, args=(state["run"],)
+            ):
+                st.rerun()
+            st.button("Dismiss", key=f"dismiss-{key}", on_click=job.delete)
+    if status in queue.ACTIVE:
+        st.progress(min(state["share"], 1.0), state["message"])
+        if (curves := job.learning_curves()) is not None:
+            st.plotly_chart(learning_curves(curves), key=f"curves-{key}", config={"displayModeBar": False})
+    elif status == "failed":
+        st.error(plain(state["message"]))
+    elif status == "interrupted":
+        st.warning(state["message"])
+
+
+def watch(wanted: Callable[[dict[str, Any]], bool] = lambda request: True, *, keep_done: bool = True) -> None:
+    """Show the jobs whose request is wanted. While any is active they refresh, and when one ends so does the page."""
+
+    def states() -> dict[queue.Job, dict[str, Any]]:
+        return {
+            job: job.state for job in queue.jobs(workspace()) if (request := job.read("request")) and wanted(request)
+        }
+
+    def active(found: dict[queue.Job, dict[str, Any]]) -> set[queue.Job]:
+        return {job for job, state in found.items() if state["status"] in queue.ACTIVE}
+
+    at_first = active(states())
+
+    @st.fragment(run_every=_REFRESH_SECONDS if at_first else None)
+    def panel() -> None:
+        if active(now := states()) != at_first:
+            st.rerun()
+        for number, (job, state) in enumerate(now.items()):
+            if state["status"] != "done" or (keep_done and number < _MOST_SHOWN):
+                with st.container(border=True):
+                    _show(job, state)
+
+    panel()
+
+
+def watch_run(action: str, run: Run) -> None:
+    watch(lambda request: request["action"] == action and request["arguments"].get("run") == run.id, keep_done=False)

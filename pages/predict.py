@@ -1,0 +1,36 @@
+"""Apply a trained run to another cohort."""
+
+import streamlit as st
+
+from stratascope.jobs import queue
+from stratascope.ui.jobs import watch
+from stratascope.ui.selection import labelled_runs, pick_cohort, workspace
+from stratascope.ui.widgets import plain, show_table, stop_with
+from stratascope.workflows.exporting import run_table, whole
+
+st.title("Predict")
+st.caption(
+    "Score, place and explain new samples. Import them as a cohort first; with outcomes, this is an external validation."
+)
+runs = labelled_runs()
+if not (trained := {label: run for label, run in runs.items() if run.has("models")}):
+    stop_with("There is no trained model yet.", "runs", "Train a model")
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    model = trained[st.selectbox("Model", trained)]
+    cohort = pick_cohort("New samples")
+    outcome = st.selectbox("Validate against", cohort.outcomes, None, placeholder="The matching outcome, if any")
+    if st.button("Predict", type="primary"):
+        arguments = {"cohort": cohort.name, "trained_on": model.cohort.name, "run": model.id, "outcome": outcome}
+        queue.submit(workspace(), f"Predict {cohort.name} from {model.cohort.name}", "predict", None, **arguments)
+watch(lambda request: request["action"] == "predict")
+
+if applied := next((run for run in runs.values() if run.has("shift") and run.cohort.name == cohort.name), None):
+    st.header(plain(f"{cohort.name}: {applied.title}"))
+    for warning in applied.meta["warnings"]:
+        st.warning(plain(warning))
+    for note in applied.meta["notes"]:
+        st.caption(plain(note))
+    shift = applied.table("shift").rename(
+        columns={"feature": "most unusual input", "unlike": "unlike the training data"}
+    )
+    show_table(whole(run_table(applied, "predictions")).dropna(axis=1, how="all").merge(shift), "predictions")

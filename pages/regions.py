@@ -1,0 +1,88 @@
+"""What the important cells are, where they lie and what they touch."""
+
+import streamlit as st
+
+from stratascope.figures.markers import heatmap
+from stratascope.figures.patients import grouped_bars
+from stratascope.stats.regions import ExplainedCells, important_against_all
+from stratascope.store.run import Run
+from stratascope.ui.jobs import start_on_run, watch_run
+from stratascope.ui.selection import compartments, pick_grouping, start_page
+from stratascope.ui.widgets import chart, download, show_table, stop_with, tabs
+
+MOST_RANKED = 40
+
+
+@st.cache_resource(max_entries=2, hash_funcs={Run: lambda run: run.id}, show_spinner="Reading the cells")
+def explained_cells(run: Run) -> ExplainedCells:
+    return ExplainedCells.of(run)
+
+
+run = start_page("Regions", "This page describes the cells that the model finds important.")
+if not run.has("cells"):
+    stop_with("This page needs cell or edge importance.", "import", "Load outputs")
+types = run.cohort.cell_types
+with st.container(horizontal=True, vertical_alignment="bottom"):
+    groups = pick_grouping(run, without=[]).groups
+    group = st.selectbox("Patients", groups.cat.remove_unused_categories().cat.categories, None, placeholder="All")
+    compartment_of = compartments(run) if types else []
+patients = groups.index if group is None else groups.index[groups == group]
+st.caption("Descriptive: each patient counts once, and nothing here is a test of outcome.")
+tab = tabs(["Cell types", "Zones", "Contacts", "Neighbourhoods"] * bool(types) + ["Feature mask"])
+
+
+def codes(names: list[str]) -> list[int]:
+    return [types.index(name) for name in names]
+
+
+def in_compartment(compartment: str) -> list[str]:
+    return [name for name, own in zip(types, compartment_of, strict=True) if own == compartment]
+
+
+if tab == "Cell types":
+    profiles = run.table("profiles").loc[lambda rows: rows["patient_id"].isin(patients)]
+    for place, name, names in zip(st.columns(2), ("types", "compartments"), (types, compartment_of), strict=True):
+        with place:
+            shares = important_against_all(profiles, names).sort_values("Important cells", ascending=False)
+            chart(grouped_bars(shares, f"Share of cells, by {name[:-1]}"), shares, name)
+elif tab == "Zones":
+    if not (tumour := in_compartment("Tumour")):
+        stop_with("Say which cell types are tumour, under Compartments.")
+    margin = st.slider("Width of the peritumoural zone, in cells", 1, 10, 3, width=320)
+    zones = explained_cells(run).by_zone(codes(tumour), margin, patients)
+    chart(grouped_bars(zones.drop(columns="Mean importance"), "Share of cells"), zones, "zones")
+    show_table(zones, "importance-by-zone")
+    st.caption("In the core, most cells within two contacts are tumour cells.")
+elif tab == "Contacts":
+    with st.container(horizontal=True):
+        own = st.multiselect("Cells of type", types, in_compartment("Immune")[:1])
+        partners = st.multiselect("Touching cells of type", types, in_compartment("Tumour"))
+    if not (own and partners):
+        stop_with("Choose the cell types on both sides.")
+    shares = explained_cells(run).touching(codes(own), codes(partners), groups)
+    chart(grouped_bars(shares, "Share of the cells that touch a partner"), shares, "contacts")
+    st.page_link("pages/tissue.py", label="Draw such contacts on the tissue")
+elif tab == "Neighbourhoods":
+    if (enrichment := run.analysis("enrichment")) is None:
+        st.info("This shuffles cell types within each image, to see which types touch more than by chance.")
+        if st.button("Compute neighbourhood enrichment", type="primary"):
+            start_on_run("Neighbourhood enrichment", "enrichment", run)
+        watch_run("enrichment", run)
+    else:
+        table = enrichment.table("enrichment")
+        rows = table[
+            table["cells"]
+            == st.segmented_control("Among", table["cells"].unique(), default="Important cells", required=True)
+        ]
+        chart(heatmap(rows.pivot(index="type", columns="neighbour", values="z"), "z"), rows, "enrichment")
+        st.caption("Over all patients' cells, against types shuffled within each image.")
+elif not run.has("feature_masks"):
+    st.info("This run has no feature masks. Load a table of patient_id, feature and mask.")
+else:
+    masks = run.table("feature_masks").loc[lambda rows: rows["patient_id"].isin(patients)]
+    ranking = masks.groupby("feature")["mask"].mean().sort_values(ascending=False).rename_axis("name").reset_index()
+    chart(
+        grouped_bars(ranking.head(MOST_RANKED), "Mean feature mask: 1 is needed, 0 is not", ".1f"), ranking, "ranking"
+    )
+    st.caption("Each patient's own masks:")
+    download(masks, "feature-masks")

@@ -1,0 +1,101 @@
+"""Start jobs, watch them, and manage the runs that they made."""
+
+import pandas as pd
+import streamlit as st
+
+from stratascope.figures.accuracy import intervals_plot, learning_curves
+from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, TrainSettings
+from stratascope.store.run import Run
+from stratascope.ui.jobs import evaluation_form, start_training, watch
+from stratascope.ui.selection import labelled_runs, open_run, pick_cohort, workspace
+from stratascope.ui.widgets import chart, plain, show_table, with_interval
+
+NUMBERS = {
+    "width": "Width",
+    "epochs": "Epochs, at most",
+    "heads": "Attention heads",
+    "trials": "Search trials",
+    "folds": "Folds",
+    "repeats": "Repeats",
+    "seeds": "Seeds",
+    "seed": "First seed",
+}
+
+
+def training_form() -> None:
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        cohort = pick_cohort()
+        outcome = st.selectbox("Outcome", cohort.outcomes, placeholder="This cohort has none")
+        default = TrainSettings()
+        with st.popover("Settings", icon=":material/tune:"):
+            chosen = {
+                "layer": st.selectbox("Layer", LAYERS),
+                "aggregators": st.multiselect("PNA aggregators", AGGREGATORS, default.aggregators),
+                "scalers": st.multiselect("PNA scalers", SCALERS, default.scalers),
+                "network_only": st.toggle("The graph network alone, as in the paper"),
+            }
+            for place, (name, label) in zip(st.columns(2) * 4, NUMBERS.items(), strict=True):
+                chosen[name] = place.number_input(label, value=getattr(default, name))
+        start = st.button("Train", type="primary", disabled=outcome is None or cohort.samples.empty)
+        with st.popover("Delete cohort"):
+            st.markdown(plain(f"This deletes '{cohort.name}' and all its runs, for good."))
+            st.button("Delete the cohort", on_click=workspace().delete_cohort, args=(cohort.name,))
+    if start and outcome:
+        start_training(cohort.name, outcome, TrainSettings.from_json(chosen))
+
+
+def comparison(runs: dict[str, Run]) -> None:
+    rows = []
+    for label, run in runs.items():
+        metrics, settings = run.metrics(), run.meta.get("settings", {})
+        own = metrics[(metrics["model"] == run.meta["model"]) & metrics["metric"].isin(["c_index", "auroc"])]
+        changed = {
+            name: value
+            for name, value in vars(TrainSettings.from_json(settings)).items()
+            if value != getattr(TrainSettings, name)
+        }
+        row = {"model": label, "kind": run.meta["kind"], "settings": ", ".join(f"{k} {v}" for k, v in changed.items())}
+        rows.append(row | next(iter(own.to_dict("records")), {}) | {"model": label})
+    table = pd.DataFrame(rows).reindex(columns=["model", "kind", "settings", "metric", "value", "ci_low", "ci_high"])
+    shown = table[["model", "kind", "settings"]].assign(accuracy=with_interval(table, "value", "ci_low", "ci_high"))
+    show_table(
+        table,
+        "runs",
+        shown.rename(columns={"model": "run", "settings": "changed settings", "accuracy": "C-index or AUROC"}),
+    )
+    if compared := st.multiselect("Compare", runs):
+        chosen = table[table["model"].isin(compared)]
+        chart(intervals_plot(chosen, "C-index or AUROC", None, 0.5), chosen, "compared")
+        st.caption(
+            "The best of several runs on one cohort looks better than it is: choosing it used the held-out patients."
+        )
+
+
+def management(run: Run) -> None:
+    with st.container(horizontal=True):
+        st.button("Open this run", on_click=open_run, args=(run.id,))
+        with st.popover("Rename"), st.form(f"rename-{run.id}", border=False):
+            title = st.text_input("Title", run.title, max_chars=100).strip()
+            if st.form_submit_button("Save") and title:
+                run.rename(title)
+                st.rerun()
+        if run.has("models"):
+            with st.popover("Evaluate…"):
+                evaluation_form(run)
+        with st.popover("Delete run"):
+            st.button("Delete the run, for good", on_click=workspace().delete_run, args=(run,))
+    if run.has("curves"):
+        chart(learning_curves(curves := run.table("curves")), curves, "learning-curves")
+        with st.expander("Each fold's blend of parts, and its settings"):
+            show_table(run.table("blend"), "blend")
+
+
+st.title("Runs")
+training_form()
+place_for_jobs = st.container()
+if runs := labelled_runs():
+    st.header("Finished runs")
+    comparison(runs)
+    management(runs[st.selectbox("Manage", runs)])
+with place_for_jobs:  # last, so that it sees a job that a form above has just started
+    watch()

@@ -1,0 +1,92 @@
+"""Whole tasks done in the browser alone."""
+
+import pytest
+from benchmarks.cohorts import COHORTS, import_real
+from cohorts import small_cohort
+from dashboard import CORE_PAGES, expect, serving, viewing
+
+from stratascope.api import TrainSettings
+
+
+@pytest.fixture(scope="module")
+def viewer():
+    with viewing() as made:
+        yield made
+
+
+def upload(viewer, position, *paths):
+    viewer.page.locator("input[type=file]").nth(position).set_input_files(paths)
+    viewer.settle()
+
+
+def open_finished_job(viewer):
+    expect(viewer.page.get_by_role("button", name="Dismiss").first).to_be_visible()
+    viewer.settle().click("Open")
+    expect(viewer.page.locator("h1")).to_have_text("Overview")
+    viewer.settle()
+
+
+def test_from_upload_through_training_to_all_five_pages(viewer, study, tmp_path):
+    simulated = small_cohort(patients=40)
+    simulated.cells.to_csv(tmp_path / "cells.csv", sep=";", decimal=",", index=False)
+    simulated.clinical.assign(died=simulated.clinical["died"] + 1).to_excel(tmp_path / "trial.xlsx", index=False)
+    with serving(study.workspace.folder) as url:
+        viewer.open(f"{url}/import")
+        upload(viewer, 0, tmp_path / "cells.csv")
+        upload(viewer, 1, tmp_path / "trial.xlsx")
+        viewer.click("Import").choose("is ambiguous", "2").click("Import")
+        expect(viewer.main).to_contain_text("Matched 40 patients, with 80 images")
+        assert study.table("trial", "patients")["survival_event"].tolist() == simulated.clinical["died"].tolist()
+        viewer.page.get_by_role("button", name="Train on survival").click()
+        expect(viewer.page.get_by_role("button", name="Cancel")).to_be_visible()
+    with serving(study.workspace.folder) as url:  # the job goes on without the server
+        viewer.open(f"{url}/runs")
+        open_finished_job(viewer)
+        assert "On patients it never saw" in viewer.text
+        for page in CORE_PAGES:
+            assert viewer.go(page.title()).charts > 0
+
+
+def test_predicting_loading_renaming_and_deleting(viewer, trained, tmp_path):
+    (folder := tmp_path / "allowed").mkdir()
+    new = small_cohort(seed=9, patients=30)
+    new.cells.to_parquet(folder / "cells.parquet")
+    new.clinical.to_csv(folder / "validation.csv", index=False)
+    (tmp_path / "secret.csv").write_text("a,b\n1,2\n")
+    (folder / "link.csv").symlink_to(tmp_path / "secret.csv")
+    with serving(trained.workspace.folder, "--import-folder", folder) as url:
+        page = viewer.open(f"{url}/import").page
+        for position, name in enumerate(["cells.parquet", "validation.csv"]):
+            page.get_by_role("combobox", name="Or pick").nth(position).click()
+            expect(page.get_by_role("option", name=name)).to_be_visible()
+            assert page.get_by_role("option", name="link.csv").count() == 0
+            page.get_by_role("option", name=name).click()
+            page.keyboard.press("Escape")
+            viewer.settle()
+        viewer.click("Import").go("Predict").page.get_by_role("button", name="Predict", exact=True).click()
+        open_finished_job(viewer)
+        assert "External validation" in viewer.text
+        for name in CORE_PAGES:
+            assert viewer.go(name.title()).charts > 0
+
+        trained.table("validation", "predictions").to_csv(tmp_path / "scores.csv", index=False)
+        viewer.go("Import").click("A model's outputs", "tab")
+        upload(viewer, 0, tmp_path / "scores.csv")
+        page.get_by_role("button", name="Load", exact=True).click()
+        open_finished_job(viewer)
+        assert "not known to be held out" in viewer.text
+
+        viewer.go("Runs").click("Rename").page.get_by_role("textbox", name="Title").fill("Mine")
+        viewer.click("Save").page.keyboard.press("Escape")
+        assert trained.workspace.run("validation").title == "Mine"
+        viewer.settle().click("Delete run").click("Delete the run, for good")
+        assert [run.meta["kind"] for run in trained.workspace.runs()] == ["applied", "trained"]
+
+
+@pytest.mark.parametrize(("cohort", "outcome"), [(name, "Group" if "crc" in name else "survival") for name in COHORTS])
+def test_a_real_cohort_draws_all_five_pages(viewer, study, shared_data, cohort, outcome):
+    import_real(study, cohort)
+    study.train(cohort, outcome, TrainSettings(epochs=1, folds=2))
+    with serving(study.workspace.folder) as url:
+        for page in CORE_PAGES:
+            assert viewer.open(f"{url}/{page}").charts > 0

@@ -1,0 +1,17 @@
+"""Small cohorts that the tests share."""
+
+from stratascope.api import ImportOptions, TrainSettings
+from stratascope.simulate.cohorts import simulate_cohort
+
+OPTIONS = ImportOptions(survival=[("survival", "months", "died")], labels=["response", "stage"], covariates=["age"])
+QUICK = TrainSettings(epochs=4, folds=3)
+
+
+def small_cohort(seed=7, patients=60, kind="contact"):
+    """Two images a patient, in two batches."""
+    simulated = simulate_cohort(kind, patients=patients, cells=320, seed=seed, effect=2)
+    cells = simulated.cells
+    left = cells["x"] < cells.groupby("patient_id")["x"].transform("median")
+    cells["batch"] = left.map({True: "A", False: "B"})
+    cells["sample_id"] = cells["patient_id"] + "-" + cells["batch"]
+    return simulated

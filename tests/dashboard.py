@@ -1,0 +1,108 @@
+"""A server of the dashboard, and a viewer of it in Chromium."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from playwright.sync_api import expect, sync_playwright
+
+CORE_PAGES = ("map", "survival", "markers", "calibration", "tissue")
+PATIENCE_MS = int(os.environ.get("BROWSER_PATIENCE_MS", 300_000))
+STRATASCOPE = str(Path(sys.executable).with_name("stratascope"))
+local = build_opener(ProxyHandler({}))
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@contextmanager
+def serving(workspace, *options, command=(STRATASCOPE, "serve", "--no-browser"), port_option="--port", **popen):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    environment = os.environ | {"STRATASCOPE_WORKSPACE": str(workspace)} | popen.pop("env", {})
+    server = subprocess.Popen([*command, port_option, str(port), *options], env=environment, **popen)
+    try:
+        while True:
+            assert server.poll() is None, "the server ended"
+            try:
+                local.open(f"http://localhost:{port}/_stcore/health").close()
+                break
+            except OSError:
+                time.sleep(0.2)
+        yield f"http://localhost:{port}"
+    finally:
+        server.kill()
+        server.wait()
+
+
+class Viewer:
+    def __init__(self, page):
+        self.page = page
+        self.main = page.get_by_test_id("stMain")
+
+    def settle(self):
+        """Wait until the script has stayed finished for a moment, and check that it raised nothing."""
+        self.page.wait_for_function(
+            """() => {
+                const state = document.querySelector('[data-testid=stApp]')?.dataset.testScriptState;
+                const busy = state !== 'notRunning' || !document.querySelector('h1')
+                    || document.querySelector('[data-testid=stSkeleton], [data-stale=true]');
+                if (busy || !window.calmSince) window.calmSince = performance.now();
+                const calm = !busy && performance.now() - window.calmSince > 600;
+                if (calm) window.calmSince = null;
+                return calm;
+            }""",
+            polling=50,
+        )
+        assert self.page.get_by_test_id("stException").count() == 0
+        return self
+
+    def open(self, address):
+        self.page.goto(address)
+        return self.settle()
+
+    def choose(self, label, option):
+        box = self.page.get_by_role("combobox", name=label).first
+        box.click()
+        box.fill(option)
+        self.page.get_by_role("option", name=option).first.click()
+        self.page.keyboard.press("Escape")
+        return self.settle()
+
+    def click(self, name, role="button"):
+        self.page.get_by_role(role, name=name, exact=True).first.click()
+        return self.settle()
+
+    def go(self, title):
+        self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
+        expect(self.page.locator("h1")).to_have_text(title)
+        return self.settle()
+
+    def download(self, name):
+        with self.page.expect_download() as started:
+            self.page.locator(f".st-key-csv-{name} button:visible").first.click()
+        return started.value.path()
+
+    @property
+    def charts(self):
+        return self.page.locator(".js-plotly-plot").count()
+
+    @property
+    def text(self):
+        return self.main.inner_text().replace("\u2060", "")
+
+
+@contextmanager
+def viewing(width=1400, height=1000):
+    flags = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        page = browser.new_page(viewport={"width": width, "height": height})
+        page.set_default_timeout(PATIENCE_MS)
+        yield Viewer(page)
+        browser.close()

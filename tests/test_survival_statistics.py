@@ -1,0 +1,108 @@
+"""Expected values come from R's survival package, by reference/survival.R, and from scikit-survival."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import chi2
+from sksurv import metrics as sksurv
+
+from stratascope.outcomes import Survival
+from stratascope.stats.calibration import survival_calibration, time_grid
+from stratascope.stats.cox import hazard_ratios
+from stratascope.stats.metrics import Prediction, brier_score, measure, resamples
+from stratascope.stats.survival import kaplan_meier, median_survival, restricted_mean, survival_at
+from stratascope.stats.testing import compare_groups, compare_pairs
+
+REFERENCE = Path(__file__).with_name("reference")
+PATIENTS = pd.read_csv(REFERENCE / "patients.csv")
+R = pd.read_csv(REFERENCE / "expected.csv").groupby("ind")["values"].apply(np.array)
+OUTCOME = Survival(PATIENTS["time"].to_numpy(float), PATIENTS["event"].to_numpy(bool))
+CURVES = [kaplan_meier(OUTCOME[(PATIENTS["group"] == group).to_numpy()]) for group in "abcd"]
+
+
+def as_in_r(*names):
+    return pytest.approx(np.squeeze(np.column_stack([R[name] for name in names])), rel=1e-4, nan_ok=True)
+
+
+def test_curves_and_bands():
+    found = np.array([survival_at(curve, 7) for curve in CURVES])
+    assert found[:, 0] == as_in_r("survival")
+    assert found[:3, 1:] == pytest.approx(np.c_[R["survival_low"], R["survival_high"]][:3])
+
+
+def test_medians_reached_or_not():
+    assert np.isnan(R["median"][2:]).all()
+    assert np.array([median_survival(curve) for curve in CURVES]) == as_in_r("median", "median_low", "median_high")
+
+
+def test_restricted_means():
+    assert np.array([restricted_mean(curve, 15) for curve in CURVES]) == as_in_r("rmean", "rmean_error")
+
+
+@pytest.mark.parametrize("inflation", [1, 2])
+def test_log_rank_is_halved_for_model_groups(inflation):
+    expected = chi2.sf(R["logrank"][0] / inflation, 3)
+    assert compare_groups(PATIENTS["group"].to_numpy(), OUTCOME, inflation).p == pytest.approx(expected)
+
+
+def test_p_is_withheld_for_small_groups_and_outputs_not_held_out():
+    assert "fewer than two groups" in compare_groups(np.arange(72) < 9, OUTCOME, 1).withheld
+    assert "held out" in compare_groups(PATIENTS["group"].to_numpy(), OUTCOME, None).withheld
+
+
+def test_pairs_with_holm():
+    assert compare_pairs(pd.Categorical(PATIENTS["group"]), OUTCOME, 1)[["p", "p_holm"]].to_numpy() == as_in_r(
+        "pairs", "holm"
+    )
+
+
+def test_cox_with_a_group_without_events():
+    table = hazard_ratios(PATIENTS[["group", "age"]], OUTCOME, 1)
+    assert table["note"].tolist() == ["reference", None, None, "no events", None]
+    found = table.loc[[1, 2, 4], ["hazard_ratio", "ci_low", "p", "proportional_p"]].to_numpy()
+    assert found == as_in_r("ratio", "ratio_low", "ratio_p", "proportional")
+
+
+def test_only_the_models_term_is_widened():
+    table = hazard_ratios(PATIENTS[["group", "age"]], OUTCOME, 2).loc[[1, 2, 4]]
+    widths = np.log(table["hazard_ratio"] / table["ci_low"]) / np.log(R["ratio"] / R["ratio_low"])
+    assert widths.tolist() == pytest.approx([2**0.5, 2**0.5, 1], rel=1e-4)
+
+
+def test_the_cox_loss_follows_efron():
+    loss, gradient = OUTCOME.loss(0.3 * PATIENTS[["score"]].to_numpy())
+    assert -loss == pytest.approx(R["efron"][0])
+    assert -gradient[:, 0] == pytest.approx(R["efron_gradient"])
+
+
+def test_concordance_with_tied_times_and_scores():
+    found = measure(Prediction(PATIENTS[["score"]].to_numpy()), OUTCOME, np.empty(0), resamples(72, 0))
+    assert [found["c_index"][0], found["uno_c"][0]] == pytest.approx([R["harrell"][0], R["uno"][0]])
+
+
+def test_brier_and_auc_allow_for_censoring():
+    rng = np.random.default_rng(0)
+    score = rng.normal(size=200)
+    death, seen = rng.exponential(10 * np.exp(-score)), rng.uniform(0, 30, 200)
+    outcome, times = Survival(np.minimum(death, seen), death < seen), np.array([3.0, 5.0, 9.0])
+    survival, table = np.exp(-times * np.exp(score[:, None]) / 10), np.rec.fromarrays([outcome.event, outcome.time])
+    found = measure(Prediction(score[:, None], survival), outcome, times, resamples(200, 0))
+    assert found["integrated_brier"][0] == pytest.approx(sksurv.integrated_brier_score(table, table, survival, times))
+    assert found["time_auc"][0] == pytest.approx(sksurv.cumulative_dynamic_auc(table, table, score, 5.0)[0][0])
+    assert brier_score(survival[:, 0], outcome, 3, np.ones(200)) == pytest.approx(
+        sksurv.brier_score(table, table, survival[:, 0], 3)[1][0]
+    )
+
+
+def test_true_probabilities_are_calibrated_under_heavy_censoring():
+    rng = np.random.default_rng(0)
+    rate = np.exp(rng.normal(size=20_000)) / 10
+    death, seen = rng.exponential(1 / rate), rng.uniform(0, 12, len(rate))
+    bins = survival_calibration(np.exp(-6 * rate), Survival(np.minimum(death, seen), death < seen), 6)
+    assert bins["observed"].to_numpy() == pytest.approx(bins["predicted"], abs=0.035)
+
+
+def test_the_time_grid_holds_whole_years():
+    assert {365, 1825} <= set(time_grid(Survival(np.array([3, 4000.0]), np.ones(2, bool)), "days"))
