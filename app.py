@@ -3,7 +3,6 @@
 import streamlit as st
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
-
 from stratascope.errors import InputError
 from stratascope.ui.selection import pick_run
 from stratascope.ui.widgets import plain

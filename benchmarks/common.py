@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-
 from stratascope.evaluation.crossval import Judged, fit_tasks, fold_judges, fold_tasks
 from stratascope.graphs.build import build_tissue
 from stratascope.outcomes import Classes, Survival, assign_folds

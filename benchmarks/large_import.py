@@ -10,8 +10,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from benchmarks.common import show
 from pyarrow import csv, parquet
+
+from benchmarks.common import show
 
 PATIENTS, MARKERS, BLOCK = 1000, 40, 100_000
 

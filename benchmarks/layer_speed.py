@@ -5,12 +5,12 @@ import time
 import numpy as np
 import pandas as pd
 import torch
-from benchmarks.common import show, tissue_of
-from torch_geometric.nn import PNAConv
-
 from stratascope.evaluation.parallel import one_thread_each
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.spacey.layers import PNALayer
+from torch_geometric.nn import PNAConv
+
+from benchmarks.common import show, tissue_of
 
 CASES = [(16, 1500, 64, ["max"]), (16, 1500, 16, ["max"]), (16, 200, 64, ["max"]), (8, 10_000, 64, ["max"])]
 CASES += [(16, 1500, 64, ["min", "max", "sum", "mean"])]

@@ -4,13 +4,13 @@ import sys
 
 import numpy as np
 import pandas as pd
-from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
-
+from stratascope.evaluation.crossval import align
 from stratascope.evaluation.mapping import leiden_and_umap
 from stratascope.simulate.cohorts import simulate_cohort
-from stratascope.evaluation.crossval import align
 from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.testing import compare_groups, compare_pairs, score_test
+
+from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
 
 PATIENTS, CELLS = 80, 150
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pandas as pd
-from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
 from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
-
 from stratascope.evaluation.controls import removal
 from stratascope.evaluation.crossval import explain_all
 from stratascope.graphs.importance import cell_importance
 from stratascope.simulate.cohorts import simulate_cohort, simulate_infiltration
 from stratascope.stats.markers import FDR, differential
 from stratascope.stats.metrics import headline
+
+from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
 
 KINDS = ("contact", "rare-marker", "cell-types", "two-contacts", "three-way")
 SEEDS = (101, 102, 103)

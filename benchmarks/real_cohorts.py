@@ -5,10 +5,10 @@ import time
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from stratascope.api import EvaluateSettings, Study, TrainSettings
+
 from benchmarks.cohorts import COHORTS, import_real
 from benchmarks.common import show
-
-from stratascope.api import EvaluateSettings, Study, TrainSettings
 
 HEADLINE = ["c_index", "auroc"]
 

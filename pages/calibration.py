@@ -2,7 +2,6 @@
 
 import numpy as np
 import streamlit as st
-
 from stratascope.figures.accuracy import calibration_plot
 from stratascope.outcomes import Classes, Survival
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration, usable_times
@@ -26,7 +25,8 @@ patients, outcome = run.with_outcome()
 def show_brier(values: np.ndarray, without_model: float) -> None:
     value, low, high = interval(values, inflation or 1)
     st.markdown(
-        f"**Brier score {value:.3f}** ({low:.3f} to {high:.3f}). Lower is better; giving everyone the cohort's own rate scores {without_model:.3f}."
+        f"**Brier score {value:.3f}** ({low:.3f} to {high:.3f}). Lower is better; giving everyone the cohort's "
+        f"own rate scores {without_model:.3f}."
     )
 
 

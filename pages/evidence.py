@@ -2,7 +2,6 @@
 
 import numpy as np
 import streamlit as st
-
 from stratascope.figures.accuracy import histogram, removal_plot
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import kaplan_meier_plot
@@ -81,7 +80,8 @@ def controls(evidence: Database) -> None:
     lead = with_interval(gaps.loc[["positions shuffled"]], "value", "ci_low", "ci_high")[0]
     real, shuffled = metrics.loc[["spacey", "positions shuffled"], "value"]
     st.markdown(
-        f"Trained again with the cells shuffled within each image, the {accuracy} goes from {real:.2f} to {shuffled:.2f}: a loss of {lead}."
+        f"Trained again with the cells shuffled within each image, the {accuracy} goes from {real:.2f} to "
+        f"{shuffled:.2f}: a loss of {lead}."
     )
 
     if evidence.has("batches") or np.isfinite(evidence.meta["silhouette"]):

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 
 import streamlit as st
-
 from stratascope.errors import Ambiguous, InputError
 from stratascope.jobs import queue
 from stratascope.readers.importing import Inputs, import_cohort, inspect_inputs
@@ -107,7 +106,10 @@ def outputs_form() -> None:
     with st.container(horizontal=True):
         cohort = pick_cohort()
         outcome = st.selectbox("The outcome that they predict", cohort.outcomes)
-    columns = "Recognised by their columns: patient_id with score, cluster or embedding_1...; sample_id and cell_id with importance."
+    columns = (
+        "Recognised by their columns: patient_id with score, cluster or embedding_1...; sample_id and "
+        "cell_id with importance."
+    )
     files = pick_files("Outputs", "outputs", many=True, help=columns)
     held_out = st.radio("Were they held out?", HELD_OUT, format_func=HELD_OUT.__getitem__)
     questions = Questions(str(hash(tuple(files))))

@@ -2,7 +2,6 @@
 
 import pandas as pd
 import streamlit as st
-
 from stratascope.figures.patients import make_up_bars, patient_map
 from stratascope.stats.groups import by_cluster, by_column, clusters_of, groupable, make_up, model_groups
 from stratascope.ui.jobs import start_on_run, watch_run

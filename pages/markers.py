@@ -2,7 +2,6 @@
 
 import numpy as np
 import streamlit as st
-
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
@@ -49,7 +48,8 @@ if withheld := by_model and run.held_out == "no":
     table[["p", "q"]] = np.nan
 if by_model:
     st.caption(
-        "**Descriptive.** The model chose these groups or cells from the same markers, so a small p says what it saw, not that the difference is a finding."
+        "**Descriptive.** The model chose these groups or cells from the same markers, so a small p says what it "
+        "saw, not that the difference is a finding."
     )
 
 left, right = st.columns(2)

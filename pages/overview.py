@@ -1,7 +1,6 @@
 """What the run found, or that it found nothing."""
 
 import streamlit as st
-
 from stratascope.stats.findings import details, has_signal, verdict
 from stratascope.ui.selection import start_page
 from stratascope.ui.widgets import plain, show_table

@@ -1,7 +1,6 @@
 """Apply a trained run to another cohort."""
 
 import streamlit as st
-
 from stratascope.jobs import queue
 from stratascope.ui.jobs import watch
 from stratascope.ui.selection import labelled_runs, pick_cohort, workspace
@@ -10,7 +9,8 @@ from stratascope.workflows.exporting import run_table, whole
 
 st.title("Predict")
 st.caption(
-    "Score, place and explain new samples. Import them as a cohort first; with outcomes, this is an external validation."
+    "Score, place and explain new samples. Import them as a cohort first; with outcomes, this is an "
+    "external validation."
 )
 runs = labelled_runs()
 if not (trained := {label: run for label, run in runs.items() if run.has("models")}):

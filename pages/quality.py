@@ -2,7 +2,6 @@
 
 import pandas as pd
 import streamlit as st
-
 from stratascope.figures.accuracy import histogram, quantile_boxes
 from stratascope.outcomes import Survival
 from stratascope.settings import TrainSettings

@@ -1,7 +1,6 @@
 """What the important cells are, where they lie and what they touch."""
 
 import streamlit as st
-
 from stratascope.figures.markers import heatmap
 from stratascope.figures.patients import grouped_bars
 from stratascope.stats.regions import ExplainedCells, important_against_all

@@ -2,7 +2,6 @@
 
 import pandas as pd
 import streamlit as st
-
 from stratascope.figures.accuracy import intervals_plot, learning_curves
 from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, TrainSettings
 from stratascope.store.run import Run

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
-
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import forest_plot, kaplan_meier_plot
 from stratascope.outcomes import Survival

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
-
 from stratascope.figures.tissue import Panel, tissue_plot
 from stratascope.ui.selection import start_page
 from stratascope.ui.widgets import chart, choose, plain, stop_with
@@ -41,7 +40,7 @@ if explained:
     important = cells["important"].eq(True).fillna(False).to_numpy(bool)
     with st.container(horizontal=True, vertical_alignment="center"):
         outlined = important & st.toggle("Region outlines", True)
-        with_edges, ends = st.toggle("Graph edges"), [[], []]
+        with_edges, ends = st.toggle("Graph edges"), [list[str](), list[str]()]
         if cohort.cell_types:
             with st.popover("Contacts between important cells"):
                 ends = [
@@ -87,6 +86,7 @@ chart(
 if explained:
     raised = f"towards '{run.meta['classes'][-1]}'" if len(run.meta["classes"] or ()) == 2 else "up"
     st.caption(
-        "**Importance** marks the cells that support this patient's score, high or low; outlines enclose the top share. "
+        "**Importance** marks the cells that support this patient's score, high or low; outlines "
+        "enclose the top share. "
         f"**Contribution** has a sign: orange cells push the score {plain(raised)}, and blue cells the other way."
     )

@@ -3,7 +3,6 @@ from pathlib import Path
 
 import pytest
 from cohorts import OPTIONS, QUICK, small_cohort
-
 from stratascope.api import EvaluateSettings, Study
 from stratascope.cli.main import main
 

@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from benchmarks.common import outcome_of, tissue_of
 from cohorts import OPTIONS, QUICK, small_cohort
-
 from stratascope.api import EvaluateSettings, InputError, TrainSettings
 from stratascope.evaluation import controls
 from stratascope.evaluation.experiment import Experiment
 from stratascope.simulate.cohorts import simulate_cohort
+
+from benchmarks.common import outcome_of, tissue_of
 
 
 def test_the_papers_baselines_and_the_controls(trained_once):

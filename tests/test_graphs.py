@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from torch_geometric.utils import k_hop_subgraph
-
 from stratascope.graphs.delaunay import delaunay_graph
 from stratascope.graphs.graph import Graph
+from torch_geometric.utils import k_hop_subgraph
 
 
 def edges_of(graph):

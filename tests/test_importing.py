@@ -5,7 +5,6 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-
 from stratascope.api import ImportOptions, InputError
 
 CELLS = pd.DataFrame(

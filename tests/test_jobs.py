@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 import psutil
 import pytest
 from cohorts import QUICK
-
 from stratascope.jobs import queue
 
 PATIENCE_SECONDS = 600
@@ -51,7 +50,8 @@ def test_a_job_outlives_its_launcher_and_resumes_after_being_killed(trained):
     before = trained.table("small", "predictions")["score"]
     launch = (
         "import sys; from stratascope.jobs.queue import Workspace, submit;"
-        f"submit(Workspace.at(sys.argv[1]), 'Train', 'train', cohort='small', outcome='survival', settings={asdict(QUICK)})"
+        "submit(Workspace.at(sys.argv[1]), 'Train', 'train', cohort='small', outcome='survival', "
+        f"settings={asdict(QUICK)})"
     )
     subprocess.run([sys.executable, "-c", launch, trained.workspace.folder], check=True)
     (job,) = queue.jobs(trained.workspace)

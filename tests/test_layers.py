@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from torch_geometric.explain.algorithm.utils import set_masks
-from torch_geometric.nn import PNAConv
-
 from stratascope.graphs.delaunay import delaunay_graph
 from stratascope.settings import AGGREGATORS, SCALERS
 from stratascope.spacey.layers import PNALayer
+from torch_geometric.explain.algorithm.utils import set_masks
+from torch_geometric.nn import PNAConv
 
 WIDTH = 16
 

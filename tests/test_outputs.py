@@ -9,7 +9,6 @@ import pytest
 import scanpy
 import squidpy
 from cohorts import OPTIONS, QUICK, small_cohort
-
 from stratascope.api import ImportOptions, InputError
 from stratascope.workflows.exporting import write_csv
 

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cohorts import OPTIONS, small_cohort
-
 from stratascope.api import InputError
 
 

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sklearn
 from sklearn.linear_model import LogisticRegression
-
 from stratascope.graphs.graph import Graph
 from stratascope.outcomes import Classes
 from stratascope.stats.groups import by_column, by_score

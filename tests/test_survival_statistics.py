@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from scipy.stats import chi2
 from sksurv import metrics as sksurv
-
 from stratascope.outcomes import Survival
 from stratascope.stats.calibration import survival_calibration, time_grid
 from stratascope.stats.cox import hazard_ratios

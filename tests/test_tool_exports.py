@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-
 from stratascope.api import ImportOptions, InputError
 
 
@@ -72,7 +71,10 @@ def test_steinbock(study, exports):
 
 
 def test_qupaths_menu_export(study, tmp_path):
-    header = "Image\tObject ID\tObject type\tName\tClassification\tParent\tROI\tCentroid X µm\tCentroid Y µm\tArea µm^2\tDAPI: Mean"
+    header = (
+        "Image\tObject ID\tObject type\tName\tClassification\tParent\tROI\tCentroid X µm\tCentroid Y "
+        "µm\tArea µm^2\tDAPI: Mean"
+    )
     rows = ["a.tif\tu0\tAnnotation\t\tTumor\tRoot\tPolygon\t9\t9\t900\t"]
     rows += [f"a.tif\tu{n}\tCell\t\tCD8\tTumor\tPolygon\t{n}.5\t{2 * n}\t3{n}\t{n * n}" for n in (1, 2)]
     (tmp_path / "measurements.tsv").write_text("\n".join([header, *rows]), "cp1252")

@@ -7,7 +7,6 @@ from cohorts import OPTIONS, QUICK, small_cohort
 from lifelines.statistics import multivariate_logrank_test
 from lifelines.utils import concordance_index
 from scipy.stats import chi2
-
 from stratascope.api import InputError
 from stratascope.evaluation import crossval
 

@@ -1,11 +1,11 @@
 """Whole tasks done in the browser alone."""
 
 import pytest
-from benchmarks.cohorts import COHORTS, import_real
 from cohorts import small_cohort
 from dashboard import CORE_PAGES, expect, serving, viewing
-
 from stratascope.api import TrainSettings
+
+from benchmarks.cohorts import COHORTS, import_real
 
 
 @pytest.fixture(scope="module")

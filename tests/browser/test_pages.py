@@ -12,7 +12,6 @@ import pytest
 from cohorts import OPTIONS, QUICK, small_cohort
 from dashboard import CORE_PAGES, expect, local, serving, viewing
 from scipy.stats import chi2
-
 from stratascope.api import ImportOptions
 
 ALL_PAGES = ("", *CORE_PAGES, "regions", "evidence", "import", "quality", "runs", "predict")
@@ -84,7 +83,10 @@ def test_survival_shows_the_corrected_p_and_its_csv(viewer, address, trained_onc
 def test_a_cluster_has_one_colour_on_every_page(viewer, address):
     colours = []
     for page, chart, part in (("map", 0, "marker"), ("survival", 0, "line"), ("markers", 1, "marker")):
-        script = f"{TRACES}[{chart}].filter(t => t.name.startsWith('Cluster')).map(t => [t.name.slice(0, 9), t.{part}.color])"
+        script = (
+            f"{TRACES}[{chart}].filter(t => t.name.startsWith('Cluster')).map(t => [t.name.slice(0, "
+            f"9), t.{part}.color])"
+        )
         colours.append(viewer.open(f"{address}/{page}").page.evaluate(script))
     assert len(colours[0]) > 1
     assert colours[0] == colours[1] == colours[2]

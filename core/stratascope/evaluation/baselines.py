@@ -60,7 +60,7 @@ def _pooled(judges: Sequence[Judge], folds: Sequence[Tuned]) -> Prediction:
 
 def summaries(tissue: Tissue, judge: Judge, has_markers: bool) -> dict[str, np.ndarray]:
     """The paper's six summaries of a patient's cells, or those that the cohort has the columns for."""
-    found, starts, sizes = {}, tissue.bounds[:-1], np.diff(tissue.bounds)[:, None]
+    found, starts, sizes = dict[str, np.ndarray](), tissue.bounds[:-1], np.diff(tissue.bounds)[:, None]
     if has_markers:
         x = judge.model.scaling(tissue.values)
         mean = np.add.reduceat(x, starts, dtype=float) / sizes
@@ -92,8 +92,8 @@ def perceptron_baseline(
 ) -> tuple[Prediction, np.ndarray]:
     """Held-out predictions and embeddings, from patient means."""
     candidates = [partial(Perceptron, steps=steps) for steps in (10, 30, 100)]
-    means = [own.get("marker mean", own.get("type mean")) for own in designs]
-    folds = each(lambda pair: tune(*pair, candidates, times, seed), zip(means, judges, strict=True))
+    means = [own["marker mean" if "marker mean" in own else "type mean"] for own in designs]
+    folds = each(lambda pair: tune(pair[0], pair[1], candidates, times, seed), zip(means, judges, strict=True))
     embeddings = [fold.scorer.embed(fold.design) for fold in folds]
     projections = fit_projections(embeddings, [judge.trained_on for judge in judges])
     held_out = [

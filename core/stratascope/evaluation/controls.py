@@ -126,7 +126,7 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     matched the real fit, which leaves the p valid (Besag and Clifford, 1991).
     """
     rng, folds = np.random.default_rng(experiment.settings.seed), experiment.folds
-    observed, accuracies, exceeded = association(score, experiment.outcome), [], 0
+    observed, accuracies, exceeded = association(score, experiment.outcome), list[float](), 0
     while len(accuracies) < refits and exceeded < ENOUGH_EXCEEDANCES:
         order = np.empty(len(folds), int)
         order[np.argsort(folds, kind="stable")] = np.lexsort((rng.random(len(folds)), folds))

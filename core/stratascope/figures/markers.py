@@ -49,7 +49,7 @@ def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
         "yaxis_range": [0, 1.12 * max(height.max(), 2)],
         "legend": theme.LEGEND_ABOVE,
     }
-    return styled(figure, x="Standardised difference", y="−log10 p", **axes)
+    return styled(figure, x="Standardised difference", y="−log10 p").update_layout(axes)
 
 
 def heatmap(table: pd.DataFrame, title: str) -> go.Figure:

@@ -1,9 +1,9 @@
 """Outcomes from the columns of a clinical table. Series are indexed by patient id, for the messages' sake."""
 
-import os
 import re
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -50,7 +50,8 @@ def read_events(status: pd.Series, stated: Sequence[str]) -> pd.Series:
     meanings = {value: _meaning(value, flags_are_clear) for value in values}
     if None in meanings.values():
         raise Ambiguous(
-            f"The event column '{column}' is ambiguous: it holds {some(values)}. Which values mean that the event happened?",
+            f"The event column '{column}' is ambiguous: it holds {some(values)}. Which values mean that "
+            "the event happened?",
             setting="event_values",
             choices=[f"{column}={value}" for value in values],
             option="--event-value VALUE, once for each",
@@ -89,7 +90,8 @@ def guess_survival(table: pd.DataFrame) -> list[tuple[str, str]]:
         return bool(re.search("^os|overall|surviv|vital|patientstatus|dead|death|died", key(column)))
 
     def likeness(time: str, status: str) -> tuple[int, bool]:
-        return len(os.path.commonprefix([key(time), key(status)])) // 2, is_overall(status)
+        shared_start = takewhile(lambda pair: pair[0] == pair[1], zip(key(time), key(status), strict=False))
+        return len(list(shared_start)) // 2, is_overall(status)
 
     statuses = [column for column in statuses if 1 < counts[column] <= 5]
     ordered = sorted((column for column in times if "age" not in words(column)), key=is_overall, reverse=True)

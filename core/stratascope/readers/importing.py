@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 from natsort import natsort_keygen
@@ -22,7 +22,7 @@ from stratascope.store.workspace import Workspace
 
 MOST_CELL_TYPES = 300
 MOST_CALLS_AS_TYPES = 8
-ClinicalInput = str | Path | pd.DataFrame | None
+ClinicalInput: TypeAlias = str | Path | pd.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -180,13 +180,15 @@ class _Import:
         )
         if repeated := staging.repeated_cell_id():
             raise InputError(
-                f"The cell id '{repeated[1]}' appears twice in the image '{samples['sample_id'][repeated[0]]}'. If that "
-                f"is several images, name their column with --sample; if not, remove the copies or --ignore '{layout.cell_id}'."
+                f"The cell id '{repeated[1]}' appears twice in the image "
+                f"'{samples['sample_id'][repeated[0]]}'. If that "
+                "is several images, name their column with --sample; if not, remove the copies or --ignore "
+                f"'{layout.cell_id}'."
             )
         self.writer.put("samples", samples.astype({"batch": "string"}).assign(fingerprint=staging.fingerprints()))
         missing = [int(samples["cells"].sum() - groups[f"n{n}"].sum()) for n in kept]
         self.writer.meta |= {"markers": markers, "cell_types": types, "missing_values": missing}
-        roles = {
+        roles: dict[str, Sequence[str | None]] = {
             "image": layout.samples[self.image_column :][:1],
             "patient": [layout.patient],
             "x": layout.x,

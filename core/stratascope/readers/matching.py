@@ -17,7 +17,7 @@ def _bare(name: str) -> str:
 
 
 def image_column(groups: pd.DataFrame, layout: Layout) -> int:
-    """The place in `layout.samples` of the likeliest image column, provided that no other would split an image further."""
+    """Which of `layout.samples` names the image: the likeliest, unless another would split an image further."""
     keys = [f"sample_{n}" for n in range(max(1, len(layout.samples)))]
     counts = {key: len(groups[["patient", key]].drop_duplicates()) for key in keys}
     if counts[keys[0]] < max(counts.values()):
@@ -53,7 +53,8 @@ def patients_of(images: pd.Series, table: pd.DataFrame, id_column: str | None) -
     if (link := clinical_rows_of(images, table, id_column)) is None:
         raise InputError(
             f"The cells have no patient column, and no column of the clinical table lists their images "
-            f"({some(images.dropna().unique(), 3)}). Name the patient column with --patient, or the image's with --sample."
+            f"({some(images.dropna().unique(), 3)}). Name the patient column with --patient, or the "
+            "image's with --sample."
         )
     column, found = link
     if id_column in (None, column):

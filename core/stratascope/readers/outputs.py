@@ -128,7 +128,8 @@ class _Table:
         found = ids.map(dict(zip(spreadsheet_safe(to.index.to_series()), to, strict=True)) | to.to_dict())
         if found.isna().all():
             raise InputError(
-                f"No {what} of '{self.name}' is in the cohort: it has {some(ids.unique(), 3)}, and the cohort {some(to.index, 3)}."
+                f"No {what} of '{self.name}' is in the cohort: it has {some(ids.unique(), 3)}, and the cohort "
+                f"{some(to.index, 3)}."
             )
         if found.isna().any():
             self.notes.append(f"Left out of '{self.name}', as not in the cohort: {some(ids[found.isna()].unique())}.")
@@ -142,7 +143,7 @@ class _Table:
     def patient_ids(self) -> tuple[pd.Series, bool]:
         """Each row's patient, and whether the rows are images."""
         patients, images = columns_like(PATIENT_NAMES, self.frame), columns_like(SAMPLE_NAMES, self.frame)
-        column = (patients or images or columns_like(["id", "unnamed1", "index"], self.frame) or [None])[0]
+        column = next(iter(patients or images or columns_like(["id", "unnamed1", "index"], self.frame)), None)
         if column is None:
             raise InputError(f"'{self.name}' needs a patient_id or sample_id column. It has {some(self.frame)}.")
         own, of_image = self.cohort.clinical.index.to_series(), self.cohort.samples.set_index("sample_id")["patient_id"]
@@ -182,7 +183,8 @@ def _patient_tables(table: _Table, classes: Sequence[str]) -> Iterator[tuple[str
     )
     if numbers.columns.empty and labels.columns.empty and not wide:
         raise InputError(
-            f"'{table.name}' has no column of outputs, such as score, cluster or embedding_1. It has {some(table.frame)}."
+            f"'{table.name}' has no column of outputs, such as score, cluster or embedding_1. It has "
+            f"{some(table.frame)}."
         )
     if len(repeated := ids.dropna()[ids.dropna().duplicated()]):
         if not by_image or (labels.groupby(ids).nunique() > 1).any(axis=None):

@@ -43,7 +43,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def _open(path: Path, mode: str, **options: Any) -> IO[Any]:
-    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[operator]
+    return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[return-value]
 
 
 def _as_text(value: object) -> str:

@@ -62,7 +62,7 @@ class Network(nn.Module):
         """Make these training patients the reference, with a mean score of 0."""
         self.reference.copy_(pooled.mean(dim=0))
         self.spread.copy_(_spread(pooled))
-        self.output.bias -= self.score(pooled).mean(dim=0)
+        self.output.bias.sub_(self.score(pooled).mean(dim=0))
 
     def _before_relu(self, pooled: Tensor) -> Tensor:
         return self.dense((pooled - self.reference) / self.spread)

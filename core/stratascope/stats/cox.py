@@ -74,7 +74,8 @@ def hazard_ratios(terms: pd.DataFrame, outcome: Survival, inflation: float | Non
     """
     complete = terms.notna().all(axis=1).to_numpy()
     terms, outcome = terms[complete], outcome[complete]
-    rows, columns, fitted_on = [], {}, np.ones(len(terms), bool)
+    rows: list[tuple[object, ...]] = []
+    columns, fitted_on = {}, np.ones(len(terms), bool)
     for term, values in terms.items():
         if pd.api.types.is_numeric_dtype(values):
             columns[len(rows)] = values.to_numpy(float)

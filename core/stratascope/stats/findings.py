@@ -45,7 +45,10 @@ def verdict(run: Run) -> str:
         detail = str(main) if main.favours else "the held-out score does no better than chance"
         return f"No evidence of a signal in the tissue for {outcome} ({detail})."
     if added and not added.withheld and not added.found:
-        return f"The tissue goes with {outcome} ({main}), but there is no evidence of a signal beyond the clinical columns."
+        return (
+            f"The tissue goes with {outcome} ({main}), but there is no evidence of a signal beyond "
+            "the clinical columns."
+        )
     beyond = f", beyond the clinical columns ({added})" if added and added.found else ""
     return f"The tissue goes with {outcome} ({main}){beyond}{_on_space(run)}."
 

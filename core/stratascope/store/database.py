@@ -82,7 +82,7 @@ class Database:
     def open(cls, path: Path) -> Self:
         """The same object for as long as the file stays the same, so that what it has read is read once."""
         status = path.stat()
-        return _opened(cls, path, (status.st_mtime_ns, status.st_size))
+        return _opened(cls, path, (status.st_mtime_ns, status.st_size))  # type: ignore[arg-type]
 
     @contextmanager
     def connect(self, **others: Path) -> Iterator[duckdb.DuckDBPyConnection]:

@@ -18,7 +18,6 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
@@ -156,6 +155,7 @@ def put_profiles(writer: Writer, cohort: Cohort) -> None:
     writer.connection.execute(
         f"CREATE TABLE profiles AS SELECT patient_id, cell_type, {important} AS important, "
         f"count(*) AS cells {sums} FROM cohort.cells c {explained} "
-        "JOIN cohort.samples s ON s.sample = c.sample SEMI JOIN patients USING (patient_id) GROUP BY ALL ORDER BY ALL; DETACH cohort"
+        "JOIN cohort.samples s ON s.sample = c.sample SEMI JOIN patients USING (patient_id) GROUP BY ALL ORDER "
+        "BY ALL; DETACH cohort"
     )
     writer.meta["tables"].append("profiles")

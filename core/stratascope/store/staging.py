@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import duckdb
 import pandas as pd
@@ -28,7 +29,7 @@ class Delimited:
     columns: int
 
 
-Rows = Delimited | pa.Table | pa.RecordBatchReader
+Rows: TypeAlias = Delimited | pa.Table | pa.RecordBatchReader
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
         tidy = f"replace(regexp_replace({word}, '[\\s\u00a0\u202f'']', '', 'g'), '\u2212', '-')"
         if field.is_call:
             yes, no = (", ".join(map(literal, words)) for words in ((*TRUE_WORDS, "1"), (*FALSE_WORDS, "0")))
-            value = f"CASE WHEN {tidy} LIKE '%+' OR {word} IN ({yes}) THEN 1 WHEN {tidy} LIKE '%-' OR {word} IN ({no}) THEN 0 END"
+            value = (
+                f"CASE WHEN {tidy} LIKE '%+' OR {word} IN ({yes}) THEN 1 WHEN {tidy} LIKE '%-' OR {word} "
+                f"IN ({no}) THEN 0 END"
+            )
         else:
             group = re.escape("." if decimal == "," else ",")
             well_formed = (
@@ -201,8 +205,10 @@ class Staging:
         return [
             f"{cells}:{spread:.6g}:{reach:.6g}"
             for cells, spread, reach in self.run(
-                "SELECT count(*), avg(squared), max(squared) FROM (SELECT sample, (x - mx) ^ 2 + (y - my) ^ 2 AS squared "
-                "FROM cells JOIN (SELECT sample, avg(x) AS mx, avg(y) AS my FROM cells GROUP BY sample) USING (sample)) "
+                "SELECT count(*), avg(squared), max(squared) FROM (SELECT sample, (x - mx) ^ 2 + (y - "
+                "my) ^ 2 AS squared "
+                "FROM cells JOIN (SELECT sample, avg(x) AS mx, avg(y) AS my FROM cells GROUP BY "
+                "sample) USING (sample)) "
                 "GROUP BY sample ORDER BY sample"
             ).fetchall()
         ]

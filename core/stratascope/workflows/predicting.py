@@ -71,7 +71,7 @@ def _outcome(run: Run, cohort: Cohort, name: str | None) -> OutcomeInfo | None:
 
 
 def _folds_of_seen(run: Run, cohort: Cohort, samples: pd.DataFrame, info: OutcomeInfo | None) -> pd.Series:
-    """For patients that the run trained on, the fold that held them out. They are known by an image, or by id and outcome."""
+    """The fold that held out each patient whom the run trained on, known by an image or by id and outcome."""
     fold, old = run.patients["fold"].dropna(), run.cohort.samples
     pairs = [samples.merge(old, on="fingerprint", suffixes=("", "_old"))[["patient_id", "patient_id_old"]]]
     if info:
