@@ -23,7 +23,7 @@ PAGES = {
 
 
 def main() -> None:
-    st.set_page_config(page_icon=":material/blur_on:", layout="wide")
+    st.set_page_config(page_icon="🔬", layout="wide")  # a Material icon would be fetched from Google
     sections = {
         section: [
             st.Page(f"pages/{name}.py", title=name.title(), icon=f":material/{icon}:") for name, icon in pages.items()

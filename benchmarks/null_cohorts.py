@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+from stratascope.evaluation.baselines import perceptron_baseline, summaries
 from stratascope.evaluation.crossval import align
 from stratascope.evaluation.mapping import leiden_and_umap
 from stratascope.simulate.cohorts import simulate_cohort
@@ -15,46 +16,53 @@ from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue
 PATIENTS, CELLS = 80, 150
 
 
-def p_values(kind, seed, effect):
+def p_values(kind, seed, effect, label):
     simulated = simulate_cohort(kind, patients=PATIENTS, cells=CELLS, seed=seed, effect=effect)
-    tissue, outcome = tissue_of(simulated), outcome_of(simulated)
+    tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
     judged = cross_validate(tissue, outcome, seed)
-    projections = align(tissue, judged.judges)
-    cluster = leiden_and_umap(judged.embedding(projections), DEFAULTS.resolution, seed, umap=False)[0]
-    score = judged.score[:, 0]
+    score, embedding = judged.score[:, 0], judged.embedding(align(tissue, judged.judges))
+    designs = [summaries(tissue, judge, True) for judge in judged.judges]
+
+    def clusters(rows):
+        return leiden_and_umap(rows, DEFAULTS.resolution, seed, umap=False)[0]
+
+    cluster, half = clusters(embedding), np.arange(PATIENTS // 2)
     cluster = np.argsort(np.argsort(np.bincount(cluster, score) / np.bincount(cluster)))[cluster].astype(str)
-    halves, tertiles = (pd.qcut(score, count, labels=False).astype(str) for count in (2, 3))
-    covariates = simulated.clinical[["age", "stage"]]
+    mlp = clusters(perceptron_baseline(designs, judged.judges, np.empty(0), seed)[1])
+    covariates, pairs = simulated.clinical[["age", "stage"]], compare_pairs(pd.Categorical(cluster), outcome, 2)
+    design = pd.get_dummies(covariates, drop_first=True).to_numpy(float)
 
     def cox(first):
+        if label:
+            return []
         table = hazard_ratios(pd.concat([pd.Series(first, name="model"), covariates], axis=1), outcome, 2)
         return table.loc[table["term"] == "model", "p"].tolist()
 
-    pairs = compare_pairs(pd.Categorical(cluster), outcome, 2)
     return {
-        "clusters": [compare_groups(cluster, outcome, 2).p],
-        "clusters, plain log-rank (never shown)": [compare_groups(cluster, outcome, 1).p],
-        "score halves": [compare_groups(halves, outcome, 2).p],
-        "score tertiles": [compare_groups(tertiles, outcome, 2).p],
+        "clusters": compare_groups(cluster, outcome, 2).p,
+        "clusters, plain test (never shown)": compare_groups(cluster, outcome, 1).p,
+        "clusters within a subgroup": compare_groups(clusters(embedding[half]), outcome[half], 2).p,
+        "the MLP's clusters": compare_groups(mlp, outcome, 2).p,
+        "score halves": compare_groups(pd.qcut(score, 2, labels=False), outcome, 2).p,
+        "score tertiles": compare_groups(pd.qcut(score, 3, labels=False), outcome, 2).p,
         "a pair of clusters": pairs["p"].tolist(),
-        "any pair, after Holm": [pairs["p_holm"].min()],
+        "any pair, after Holm": pairs["p_holm"].min(),
         "a cluster's hazard ratio": cox(cluster),
         "the score's hazard ratio": cox(score),
-        "the score": [score_test(judged.score, outcome, 2).p],
-        "value added to covariates": [
-            score_test(judged.score, outcome, 2, pd.get_dummies(covariates, drop_first=True).to_numpy(float)).p
-        ],
+        "the score": score_test(judged.score, outcome, 2).p,
+        "value added to covariates": score_test(judged.score, outcome, 2, design).p,
     }
 
 
-def rejections(kind, cohorts, effect=0.0):
-    found = pd.DataFrame([p_values(kind, 1000 + seed, effect) for seed in range(cohorts)])
+def rejections(kind, cohorts, effect=0.0, label=None):
+    found = pd.DataFrame([p_values(kind, 1000 + seed, effect, label) for seed in range(cohorts)])
     shown = {test: found[test].explode().dropna().astype(float) for test in found}
     return pd.DataFrame({test: {"shown": len(p), "under 0.05": (p < 0.05).mean()} for test, p in shown.items()}).T
 
 
 def main(cohorts=300):
-    show(f"{cohorts} null cohorts", rejections("null", cohorts))
+    show(f"{cohorts} null cohorts, two classes", rejections("null", cohorts, label="response"))
+    show(f"{cohorts} null cohorts, survival", rejections("null", cohorts))
     show(f"{cohorts // 5} cohorts with a log hazard ratio of 0.7 a deviation", rejections("contact", cohorts // 5, 0.7))
 
 

@@ -22,6 +22,7 @@ def measure(study, cohort, outcome):
     own, gaps = (table[table["metric"].isin(HEADLINE)].set_index("model") for table in (metrics, gaps))
     tissue = own.index.difference(["spacey", "network", "positions shuffled", "clinical", "clinical and spacey"])
     with_signal = tissue[own.loc[tissue, "ci_low"] > 0.5]
+    plain_high = (gaps["value"] + (gaps["ci_high"] - gaps["value"]) / 2**0.5)[with_signal]
     removal = study.workspace.run(cohort).analysis("evidence").table("removal").query("share == 0.1")["score_change"]
     tests = metrics.set_index("metric")["value"]
     return own["value"].to_dict() | {
@@ -29,6 +30,7 @@ def measure(study, cohort, outcome):
         "spacey, high": own.at["spacey", "ci_high"],
         "baselines with a signal": len(with_signal),
         "of which clearly better": (gaps.loc[with_signal, "ci_high"] < 0).sum(),
+        "or by the plain bootstrap": (plain_high < 0).sum(),
         "score_p": tests["score_p"],
         "cluster_p": tests["cluster_p"],
         "removal ratio": removal.iat[0] / removal.iat[1],

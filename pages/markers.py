@@ -62,7 +62,7 @@ with left:
         chart(volcano(table, group, other), table, "volcano")
     else:
         st.caption(f"No p-values: {NOT_HELD_OUT if withheld else f'each side needs {SMALLEST_GROUP} patients'}.")
-        largest = table[["feature", "difference"]].head(15).rename(columns={"feature": "name"})
+        largest = table.head(15).rename(columns={"feature": "name", "difference": "value"}).assign(series=group)
         chart(grouped_bars(largest, "Standardised difference", ".1f"), table, "differences")
 with right:
     feature = st.selectbox("Distribution of", table["feature"])

@@ -30,7 +30,7 @@ pages = {
 }
 for place, (page, question) in zip(st.columns(3) + st.columns(3), pages.items(), strict=True):
     with place.container(border=True, height="stretch"):
-        st.page_link(f"pages/{page}.py")
+        st.page_link(f"pages/{page}.py", label=f"**{page.title()}**", icon=":material/arrow_forward:")
         st.caption(question)
 
 with st.expander("Patients and notes"):

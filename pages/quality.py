@@ -34,7 +34,7 @@ if cohort.markers:
         st.subheader("Markers by batch")
         marker = st.selectbox("Marker", cohort.markers, label_visibility="collapsed")
         boxes = cohort.marker_quantiles(marker)
-        chart(quantile_boxes(boxes, f"{marker}: 5th to 95th percentile"), boxes, "batches")
+        chart(quantile_boxes(boxes, f"{marker}: 5th to 95th percentile, and mean"), boxes, "batches")
 
 st.subheader("Follow-up and events")
 rows = []

@@ -3,11 +3,11 @@
 import streamlit as st
 from stratascope.figures.markers import heatmap
 from stratascope.figures.patients import grouped_bars
-from stratascope.stats.regions import ExplainedCells, important_against_all
+from stratascope.stats.regions import ExplainedCells, important_against_all, mean_over_patients
 from stratascope.store.run import Run
 from stratascope.ui.jobs import start_on_run, watch_run
 from stratascope.ui.selection import compartments, pick_grouping, start_page
-from stratascope.ui.widgets import chart, download, show_table, stop_with, tabs
+from stratascope.ui.widgets import chart, download, stop_with, tabs
 
 MOST_RANKED = 40
 
@@ -26,7 +26,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     group = st.selectbox("Patients", groups.cat.remove_unused_categories().cat.categories, None, placeholder="All")
     compartment_of = compartments(run) if types else []
 patients = groups.index if group is None else groups.index[groups == group]
-st.caption("Descriptive: each patient counts once, and nothing here is a test of outcome.")
+st.caption("Descriptive: bars are means over patients with 95% intervals, and nothing here is a test of outcome.")
 tab = tabs(["Cell types", "Zones", "Contacts", "Neighbourhoods"] * bool(types) + ["Feature mask"])
 
 
@@ -42,15 +42,15 @@ if tab == "Cell types":
     profiles = run.table("profiles").loc[lambda rows: rows["patient_id"].isin(patients)]
     for place, name, names in zip(st.columns(2), ("types", "compartments"), (types, compartment_of), strict=True):
         with place:
-            shares = important_against_all(profiles, names).sort_values("Important cells", ascending=False)
+            shares = important_against_all(profiles, names)
             chart(grouped_bars(shares, f"Share of cells, by {name[:-1]}"), shares, name)
 elif tab == "Zones":
     if not (tumour := in_compartment("Tumour")):
         stop_with("Say which cell types are tumour, under Compartments.")
     margin = st.slider("Width of the peritumoural zone, in cells", 1, 10, 3, width=320)
-    zones = explained_cells(run).by_zone(codes(tumour), margin, patients)
-    chart(grouped_bars(zones.drop(columns="Mean importance"), "Share of cells"), zones, "zones")
-    show_table(zones, "importance-by-zone")
+    shares, importance = explained_cells(run).by_zone(codes(tumour), margin, patients)
+    chart(grouped_bars(shares, "Share of cells"), shares, "zones")
+    chart(grouped_bars(importance, "Mean importance", ".2f"), importance, "importance-by-zone")
     st.caption("In the core, most cells within two contacts are tumour cells.")
 elif tab == "Contacts":
     with st.container(horizontal=True):
@@ -60,7 +60,7 @@ elif tab == "Contacts":
         stop_with("Choose the cell types on both sides.")
     shares = explained_cells(run).touching(codes(own), codes(partners), groups)
     chart(grouped_bars(shares, "Share of the cells that touch a partner"), shares, "contacts")
-    st.page_link("pages/tissue.py", label="Draw such contacts on the tissue")
+    st.page_link("pages/tissue.py", label="Draw such contacts on the tissue", icon=":material/arrow_forward:")
 elif tab == "Neighbourhoods":
     if (enrichment := run.analysis("enrichment")) is None:
         st.info("This shuffles cell types within each image, to see which types touch more than by chance.")
@@ -79,7 +79,8 @@ elif not run.has("feature_masks"):
     st.info("This run has no feature masks. Load a table of patient_id, feature and mask.")
 else:
     masks = run.table("feature_masks").loc[lambda rows: rows["patient_id"].isin(patients)]
-    ranking = masks.groupby("feature")["mask"].mean().sort_values(ascending=False).rename_axis("name").reset_index()
+    by_patient = masks.pivot_table("mask", "patient_id", "feature")
+    ranking = mean_over_patients({"Mask": by_patient}).sort_values("value", ascending=False)
     chart(
         grouped_bars(ranking.head(MOST_RANKED), "Mean feature mask: 1 is needed, 0 is not", ".1f"), ranking, "ranking"
     )

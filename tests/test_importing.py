@@ -43,7 +43,7 @@ SAVED = {
     "european.csv": lambda table: as_csv(table, sep=";", decimal=",", lineterminator="\r\n").encode("cp1252"),
     "unicode.txt": lambda table: as_csv(table, sep="\t").encode("utf-16"),
     "old-mac.csv": lambda table: as_csv(table, lineterminator="\r").encode("utf-8-sig"),
-    "titled.csv": lambda table: f"My study, 2026\n\n{as_csv(table)}\n\n".replace("\n7,", "\n\n7,").encode(),
+    "titled.csv": lambda table: f"My study, 2026\n\n{as_csv(table)}\n\n".replace("\n7,", "\n\n  \n7,").encode(),
     "headers.csv": lambda table: as_csv(
         table.rename(columns={"patient_id": " Patient ID ", "x": "X", "months": "Months"})
     ).encode(),

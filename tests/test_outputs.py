@@ -78,6 +78,12 @@ def test_outputs_not_held_out_get_no_p_or_accuracy(trained, held_out):
     assert metrics[["value", "ci_low", "ci_high"]].isna().all(axis=None)
 
 
+def test_a_typeset_minus_sign(trained, tmp_path):
+    (tmp_path / "s.csv").write_text("patient_id,score,cluster\nP001,1.25,a\nP002,−0.5,b\nP003,3.0,a\n", "utf-8")
+    trained.load_outputs("small", tmp_path / "s.csv", held_out="no", outcome="survival")
+    assert trained.table("small", "predictions")["score"].tolist() == [1.25, -0.5, 3]
+
+
 def test_edge_importance_alone_gives_cell_importance(trained):
     before = trained.table("small", "importance")
     trained.load_outputs("small", trained.table("small", "edges"), held_out="no", outcome="survival")

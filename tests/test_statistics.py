@@ -83,7 +83,7 @@ def test_contact_shares_along_a_chain():
     )
     explained = ExplainedCells(cells, Graph.from_pairs(5, np.arange(4), np.arange(1, 5)))
     shares = explained.touching([0], [1], pd.Series({"p": "group"}))
-    assert shares.iloc[0, 1:].tolist() == pytest.approx([0, 1 / 3, 2 / 4])
+    assert shares["value"].tolist() == pytest.approx([0, 1 / 3, 2 / 4])
 
 
 def test_compartments_are_guessed_from_names():

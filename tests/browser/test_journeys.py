@@ -21,7 +21,7 @@ def upload(viewer, position, *paths):
 
 def open_finished_job(viewer):
     expect(viewer.page.get_by_role("button", name="Dismiss").first).to_be_visible()
-    viewer.settle().click("Open")
+    viewer.settle().click("See results")
     expect(viewer.page.locator("h1")).to_have_text("Overview")
     viewer.settle()
 

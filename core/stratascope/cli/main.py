@@ -10,6 +10,7 @@ from stratascope.errors import InputError
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         from stratascope.cli.commands import run
 

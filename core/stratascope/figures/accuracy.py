@@ -74,7 +74,9 @@ def histogram(values: pd.Series, title: str, counted: str, mark: tuple[float, st
 
 
 def quantile_boxes(boxes: pd.DataFrame, title: str) -> go.Figure:
-    """`boxes` has a `batch` and five percentiles a row."""
-    ends = dict(zip(("lowerfence", "q1", "median", "q3", "upperfence"), boxes.iloc[:, 1:].T.to_numpy(), strict=True))
+    """`boxes` has a `batch`, a mean and five percentiles a row."""
+    ends = dict(
+        zip(("mean", "lowerfence", "q1", "median", "q3", "upperfence"), boxes.iloc[:, 1:].T.to_numpy(), strict=True)
+    )
     figure = go.Figure(go.Box(x=theme.texts(boxes["batch"]), **ends, marker_color=theme.BLUE))
     return styled(figure, y=title, height=340, xaxis_type="category")

@@ -8,7 +8,18 @@ from stratascope.figures import theme
 from stratascope.figures.theme import styled, text, texts
 from stratascope.stats.markers import FDR
 
-MOST_LABELS = 8
+MOST_LABELS = 10
+
+
+def _uncrowded(x: pd.Series, y: pd.Series) -> list[int]:
+    """The first points whose labels would not overlap, in a plot that runs from -1 to 1 and from 0 to 1."""
+    chosen: list[int] = []
+    for row in x.index:
+        if len(chosen) < MOST_LABELS and all(
+            abs(x[row] - x[other]) > 0.3 or abs(y[row] - y[other]) > 0.05 for other in chosen
+        ):
+            chosen.append(row)
+    return chosen
 
 
 def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
@@ -21,13 +32,9 @@ def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
         f"Higher in {text(other)}": (called & (table["difference"] <= 0), theme.BLUE),
         f"FDR above {FDR}": (~called, theme.GREY),
     }
-    place = pd.DataFrame(
-        {"x": table["difference"] / table["difference"].abs().max() * 4, "y": height / max(height.max(), 2) * 20}
-    )
-    named = table.index.isin(
-        place[called | (np.arange(len(table)) == 0)].round().drop_duplicates().index[:MOST_LABELS]
-    )  # one label where points crowd
-    labels = table["feature"].where(named, "")
+    reach, top = 1.25 * table["difference"].abs().max() or 1, 1.12 * max(height.max(), 2)
+    wanted = called if called.any() else height == height.max()
+    labels = table["feature"].where(table.index.isin(_uncrowded(table["difference"][wanted] / reach, height / top)), "")
     for name, (rows, colour) in kinds.items():
         figure.add_scatter(
             x=table["difference"][rows],
@@ -43,10 +50,9 @@ def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
             cliponaxis=False,
             marker={"color": colour, "size": 9},
         )
-    reach = 1.25 * table["difference"].abs().max()
     axes = {
         "xaxis_range": [-reach, reach],
-        "yaxis_range": [0, 1.12 * max(height.max(), 2)],
+        "yaxis_range": [0, top],
         "legend": theme.LEGEND_ABOVE,
     }
     return styled(figure, x="Standardised difference", y="−log10 p").update_layout(axes)

@@ -113,17 +113,15 @@ def distribution(values: pd.Series, groups: pd.Series, title: str) -> go.Figure:
 
 
 def grouped_bars(table: pd.DataFrame, title: str, tick_format: str = ".0%") -> go.Figure:
-    """A row for each `name`, and a bar for each other column."""
-    figure, series = go.Figure(), table.drop(columns="name")
-    colours = [theme.RED, theme.BLUE, theme.GREY] if series.shape[1] == 3 else [theme.RED, theme.GREY]
-    for (name, values), colour in zip(series.items(), colours, strict=False):
+    """A row for each `name`, with a bar for the `value` of each `series`."""
+    figure, names, series = go.Figure(), pd.Index(table["name"].unique()), table.groupby("series", sort=False)
+    colours = [theme.RED, theme.BLUE, theme.FAINT] if len(series) == 3 else [theme.RED, theme.FAINT]
+    for (label, rows), colour in zip(series, colours, strict=False):
+        bar = {"error_x": theme.error_bars(rows, "value", "#444444")} if "ci_low" in rows else {}
+        position = names.get_indexer(rows["name"])
         figure.add_bar(
-            x=values, y=list(range(len(table))), orientation="h", name=name, marker_color=colour, hoverinfo="x+name"
+            x=rows["value"], y=position, orientation="h", name=text(label), marker_color=colour, hoverinfo="x", **bar
         )
-    height = theme.rows_height(len(table) * (series.shape[1] + 1) // 2 + 1)
-    layout = {
-        "yaxis": theme.labelled_rows(table["name"]),
-        "xaxis_tickformat": tick_format,
-        "legend": theme.LEGEND_ABOVE,
-    }
+    height = theme.rows_height(len(names) * (len(series) + 1) // 2 + 1)
+    layout = {"yaxis": theme.labelled_rows(names), "xaxis_tickformat": tick_format, "legend": theme.LEGEND_ABOVE}
     return styled(figure, x=title, height=height).update_layout(layout)

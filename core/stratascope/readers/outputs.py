@@ -217,6 +217,8 @@ def read_outputs(items: Sequence[Any], cohort: Cohort, classes: Sequence[str], o
     for number, item in enumerate(items, 1):
         name = Path(item).name if isinstance(item, str | Path) else f"table {number}"
         for frame in _frames(item, options):
+            if not len(frame):
+                raise InputError(f"'{name}' has no rows below its header.")
             for kind, table in _tables(_Table(frame, name, cohort, options, outputs.notes), classes):
                 if kind == "patients":
                     outputs.patients.append(table)

@@ -116,7 +116,7 @@ def _from_file(path: Path, options: ImportOptions) -> Source:
     if suffix in SPREADSHEETS:
         return from_frame(read_table(path), _stem(path), is_text=True)
     if suffix in PARQUET:
-        file = parquet.ParquetFile(path)
+        file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
         first = next(file.iter_batches(HEAD_ROWS), file.schema_arrow.empty_table())
 
         def batches(_scratch: Path) -> Iterator[Rows]:

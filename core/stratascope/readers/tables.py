@@ -3,13 +3,13 @@
 import csv
 import gzip
 import re
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import filterfalse, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 from zlib import error as CompressionError
@@ -95,7 +95,8 @@ class TextFile:
             with _open(path, "rb") as file:
                 sample = file.read(_ENCODING_SAMPLE_BYTES) + file.readline(_ENCODING_SAMPLE_BYTES)
             sample = sample[: len(sample) // 2 * 2] if len(sample) > _ENCODING_SAMPLE_BYTES else sample
-            match = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+            matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"])
+            match = max(matches, key=attrgetter("multi_byte_usage"), default=None)  # best() takes some UTF-8 for cp1252
             if match is None:
                 raise InputError(f"'{path.name}' is not text in UTF-8, UTF-16 or cp1252. Name it with --encoding.")
             encoding = match.encoding
@@ -123,7 +124,7 @@ class TextFile:
     def plain_copy(self, target: Path, columns: int) -> Delimited:
         """The same table in the one form that the store reads."""
         with self._from_header() as source, target.open("w", encoding="utf-8", newline="\n") as copy:
-            shutil.copyfileobj(source, copy, 1 << 22)
+            copy.writelines(filterfalse(str.isspace, source))
         return Delimited(target, self.separator, columns)
 
 

@@ -1,12 +1,13 @@
 """What important cells are, where they lie, and what they touch."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.stats import t
 
 from stratascope.graphs.graph import Graph
 from stratascope.stats.markers import type_shares
@@ -28,11 +29,20 @@ def guess_compartment(cell_type: str) -> str:
     return next((compartment for compartment, words in _COMPARTMENT_NAMES.items() if re.search(words, name)), "Other")
 
 
+def mean_over_patients(series: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """From tables [patients, names] of values that are never negative: series, name, value and its 95% interval."""
+    parts = {}
+    for label, table in series.items():
+        mean, margin = table.mean(), table.sem() * t.ppf(0.975, table.count() - 1)
+        parts[label] = pd.DataFrame({"value": mean, "ci_low": (mean - margin).clip(lower=0), "ci_high": mean + margin})
+    return pd.concat(parts, names=["series", "name"]).reset_index()
+
+
 def important_against_all(profiles: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """The mean over patients of each name's share, among important cells and among all."""
+    """Each name's share among important cells and among all, commonest first."""
     important, every = type_shares(profiles[profiles["important"]], names), type_shares(profiles, names)
-    table = pd.DataFrame({"Important cells": important.mean(), "All cells": every.loc[important.index].mean()})
-    return table.rename_axis("name").reset_index()
+    order = important.mean().sort_values(ascending=False).index
+    return mean_over_patients({"Important cells": important[order], "All cells": every.loc[important.index, order]})
 
 
 def zones(graph: Graph, is_tumour: np.ndarray, margin: int) -> np.ndarray:
@@ -61,35 +71,37 @@ class ExplainedCells:
         source, target = (pd.Index(cells["cell"]).get_indexer(edges[end]) for end in ("source", "target"))
         return cls(cells, Graph.from_pairs(len(cells), source, target))
 
-    def _patients(self, wanted: pd.Index) -> pd.Series:
-        return self.cells["patient_id"].isin(wanted)
-
-    def by_zone(self, tumour_types: Collection[int], margin: int, patients: pd.Index) -> pd.DataFrame:
-        """The mean over patients of each zone's share of cells, and its mean importance."""
+    def by_zone(
+        self, tumour_types: Collection[int], margin: int, patients: pd.Index
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Each zone's share of cells, and its mean importance."""
         zone = zones(self.graph, self.cells["cell_type"].isin(tumour_types).to_numpy(), margin)
-        cells = self.cells.assign(name=pd.Categorical.from_codes(zone, ZONES))[self._patients(patients)]
+        cells = self.cells.assign(name=pd.Categorical.from_codes(zone, ZONES))[self.cells["patient_id"].isin(patients)]
 
-        def shares(rows: pd.DataFrame) -> pd.Series:
+        def shares(rows: pd.DataFrame) -> pd.DataFrame:
             counts = rows.groupby(["patient_id", "name"], observed=False).size().unstack()
-            return counts.div(counts.sum(axis=1), axis=0).mean()
+            return counts.div(counts.sum(axis=1), axis=0)
 
-        importance = cells.groupby(["patient_id", "name"], observed=False)["importance"].mean().unstack().mean()
-        columns = {"Important cells": shares(cells[cells["important"]]), "All cells": shares(cells)}
-        return pd.DataFrame(columns | {"Mean importance": importance}).reset_index()
+        importance = cells.groupby(["patient_id", "name"], observed=False)["importance"].mean().unstack()
+        both = {"Important cells": shares(cells[cells["important"]]), "All cells": shares(cells)}
+        return mean_over_patients(both), mean_over_patients({"Importance": importance})
 
     def touching(self, types: Collection[int], partners: Collection[int], groups: pd.Series) -> pd.DataFrame:
-        """For each group, the share of cells of these types that touch a partner, as a mean over its patients."""
+        """For each group, the share of cells of these types that touch a partner."""
         cells, step = self.cells, self.graph.matrix()
         is_partner, chosen = cells["cell_type"].isin(partners), cells["cell_type"].isin(types)
-        cases = {
-            "Important cells, important partner": (chosen & cells["important"], is_partner & cells["important"]),
-            "Important cells, any partner": (chosen & cells["important"], is_partner),
-            "All cells, any partner": (chosen, is_partner),
-        }
-        shares = {
-            name: pd.Series(step @ partner.to_numpy(np.float32) > 0)[own]
-            .groupby(cells["patient_id"], observed=True)
-            .mean()
-            for name, (own, partner) in cases.items()
-        }
-        return pd.DataFrame(shares).groupby(groups, observed=True).mean().rename_axis("name").reset_index()
+
+        def shares(own: pd.Series, partner: pd.Series) -> pd.DataFrame:
+            touches = pd.Series(step @ partner.to_numpy(np.float32) > 0)[own]
+            share = touches.groupby(cells["patient_id"], observed=True).mean().reindex(groups.index)
+            return pd.DataFrame({name: share[groups == name] for name in groups.dropna().sort_values().unique()})
+
+        return mean_over_patients(
+            {
+                "Important cells, important partner": shares(
+                    chosen & cells["important"], is_partner & cells["important"]
+                ),
+                "Important cells, any partner": shares(chosen & cells["important"], is_partner),
+                "All cells, any partner": shares(chosen, is_partner),
+            }
+        )

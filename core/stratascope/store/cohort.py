@@ -112,10 +112,13 @@ class Cohort(Database):
             yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
 
     def marker_quantiles(self, marker: str) -> pd.DataFrame:
-        """A box of one marker's cells for each batch: batch, and the 5th, 25th, 50th, 75th and 95th percentiles."""
+        """A box of one marker's cells for each batch: batch, mean, and the 5th, 25th, 50th, 75th and 95th percentiles."""
         column = f"m{self.markers.index(marker)}"
         boxes = self.query(
-            f"SELECT coalesce(batch, 'All cells') AS batch, quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
+            f"SELECT coalesce(batch, 'All cells') AS batch, avg({column}) AS mean, "
+            f"quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
             f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL GROUP BY ALL ORDER BY batch"
         )
-        return boxes[["batch"]].join(pd.DataFrame(boxes["box"].tolist(), columns=["p5", "p25", "p50", "p75", "p95"]))
+        return boxes[["batch", "mean"]].join(
+            pd.DataFrame(boxes["box"].tolist(), columns=["p5", "p25", "p50", "p75", "p95"])
+        )

@@ -105,6 +105,8 @@ class Staging:
         self.keys = ["patient", *(f"sample_{n}" for n in range(sample_columns))]
         self.run = writer.connection.execute
         texts = "".join(f"{name} VARCHAR, " for name in [*self.keys, "batch", "cell_id", "cell_type"])
+        # Left on, this would run the slow parsing of odd numbers on every value, not only on those that need it.
+        self.run("SET disabled_optimizers = 'common_subexpressions'")
         self.run(f"ATTACH {literal(str(writer.scratch / 'staged.duckdb'))} AS scratch")
         self.run(
             f"CREATE TABLE scratch.cells ({texts} x DOUBLE, y DOUBLE {''.join(f', m{n} FLOAT' for n in self.markers)})"

@@ -59,7 +59,7 @@ def _show(job: queue.Job, state: dict[str, Any]) -> None:
             if status != "done":
                 st.button("Resume", key=f"resume-{key}", on_click=job.start)
             elif state.get("run") and st.button(
-                "Open", key=f"open-{key}", type="primary", on_click=open_run, args=(state["run"],)
+                "See results", key=f"open-{key}", type="primary", on_click=open_run, args=(state["run"],)
             ):
                 st.rerun()
             st.button("Dismiss", key=f"dismiss-{key}", on_click=job.delete)
