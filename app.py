@@ -18,6 +18,7 @@ PAGES = {
         "regions": "hub",
         "evidence": "fact_check",
     },
+    "From H&E": {"expression": "genetics", "sections": "microbiology"},
     "Data and models": {"import": "upload_file", "quality": "rule", "runs": "play_circle", "predict": "input"},
 }
 

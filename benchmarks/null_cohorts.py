@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from stratascope.evaluation.baselines import perceptron_baseline, summaries
 from stratascope.evaluation.crossval import align
-from stratascope.evaluation.mapping import leiden_and_umap
+from stratascope.graphs.mapping import leiden_and_umap
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.testing import compare_groups, compare_pairs, score_test

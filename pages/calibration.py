@@ -8,12 +8,17 @@ from stratascope.stats.calibration import default_horizon, reliability, survival
 from stratascope.stats.metrics import brier_score, interval, resamples
 from stratascope.stats.survival import kaplan_meier, survival_at
 from stratascope.stats.testing import INFLATION
+from stratascope.ui import expression
 from stratascope.ui.comparison import compare_models
-from stratascope.ui.selection import start_page
+from stratascope.ui.selection import shown_expression_run, start_page
 from stratascope.ui.widgets import chart, choose, plain, stop_with
 
 MAIN_MODELS = ["spacey", "loaded", "means", "contacts", "clinical", "clinical and spacey"]
 
+if expression_run := shown_expression_run(only_if_first=True):
+    st.title("Calibration")
+    expression.calibration(expression_run)
+    st.stop()
 run = start_page("Calibration", "This page compares the model's predictions with what happened.")
 if run.info is None or "score" not in run.patients:
     stop_with("Calibration needs an outcome, and scores or predicted probabilities.", "import", "Import or load them")

@@ -11,6 +11,8 @@ from stratascope.readers.importing import Inputs, import_cohort, inspect_inputs
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import read_outputs
 from stratascope.settings import TrainSettings
+from stratascope.store.sections import Sections
+from stratascope.ui import section_forms
 from stratascope.ui.files import pick_files
 from stratascope.ui.import_form import Questions, confirm_columns, confirm_outcomes
 from stratascope.ui.jobs import start_training, watch
@@ -123,9 +125,20 @@ def outputs_form() -> None:
             questions.add(error)
             st.rerun()
         arguments = {"cohort": cohort.name, "outcome": outcome, "held_out": held_out, "options": asdict(options)}
-        queue.submit(workspace(), f"Load outputs for {cohort.name}", "load_outputs", files, **arguments)
+        job = queue.new_job(workspace())
+        job.submit(
+            f"Load outputs for {cohort.name}", "load_outputs", outputs=[job.keep(file) for file in files], **arguments
+        )
     watch(lambda request: request["action"] == "load_outputs")
 
 
+def sections_form() -> None:
+    section_forms.import_form()
+    watch(lambda request: request["action"] == "import_sections")
+    if workspace().cohort_names(Sections):
+        st.page_link("pages/sections.py", label="Train on sections, or predict", icon=":material/arrow_forward:")
+
+
 st.title("Import")
-(cohort_form if tabs(["A cohort", "A model's outputs"]) == "A cohort" else outputs_form)()
+forms = {"A cohort": cohort_form, "A model's outputs": outputs_form, "Sections": sections_form}
+forms[tabs(list(forms))]()

@@ -15,7 +15,7 @@ elif "score" in run.patients:
     st.markdown("A higher score means a higher risk.")
 if run.info and not has_signal(run):
     st.caption("The other pages still draw the model's groups and regions, but without a signal those may be noise.")
-if run.cohort.meta["simulated"]:
+if run.cohort.meta["simulated"] and "T cell" in run.cohort.cell_types:
     st.caption(
         "In this simulation, risk rises with the share of T cells outside the tumour. Their number says nothing."
     )

@@ -3,7 +3,7 @@
 import streamlit as st
 from stratascope.jobs import queue
 from stratascope.ui.jobs import watch
-from stratascope.ui.selection import labelled_runs, pick_cohort, workspace
+from stratascope.ui.selection import labelled_outcome_runs, pick_cohort, workspace
 from stratascope.ui.widgets import plain, show_table, stop_with
 from stratascope.workflows.exporting import run_table, whole
 
@@ -12,7 +12,7 @@ st.caption(
     "Score, place and explain new samples. Import them as a cohort first; with outcomes, this is an "
     "external validation."
 )
-runs = labelled_runs()
+runs = labelled_outcome_runs()
 if not (trained := {label: run for label, run in runs.items() if run.has("models")}):
     stop_with("There is no trained model yet.", "runs", "Train a model")
 with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -21,7 +21,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     outcome = st.selectbox("Validate against", cohort.outcomes, None, placeholder="The matching outcome, if any")
     if st.button("Predict", type="primary"):
         arguments = {"cohort": cohort.name, "trained_on": model.cohort.name, "run": model.id, "outcome": outcome}
-        queue.submit(workspace(), f"Predict {cohort.name} from {model.cohort.name}", "predict", None, **arguments)
+        queue.new_job(workspace()).submit(f"Predict {cohort.name} from {model.cohort.name}", "predict", **arguments)
 watch(lambda request: request["action"] == "predict")
 
 if applied := next((run for run in runs.values() if run.has("shift") and run.cohort.name == cohort.name), None):

@@ -3,8 +3,9 @@
 import pandas as pd
 import streamlit as st
 from stratascope.figures.accuracy import intervals_plot, learning_curves
-from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, TrainSettings
+from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, ExpressionSettings, TrainSettings
 from stratascope.store.run import Run
+from stratascope.store.sections import ExpressionRun
 from stratascope.ui.jobs import evaluation_form, start_training, watch
 from stratascope.ui.selection import labelled_runs, open_run, pick_cohort, workspace
 from stratascope.ui.widgets import chart, plain, show_table, with_interval
@@ -43,15 +44,16 @@ def training_form() -> None:
         start_training(cohort.name, outcome, TrainSettings.from_json(chosen))
 
 
-def comparison(runs: dict[str, Run]) -> None:
+def comparison(runs: dict[str, Run | ExpressionRun]) -> None:
     rows = []
     for label, run in runs.items():
         metrics, settings = run.metrics(), run.meta.get("settings", {})
-        own = metrics[(metrics["model"] == run.meta["model"]) & metrics["metric"].isin(["c_index", "auroc"])]
+        own = metrics[
+            (metrics["model"] == run.meta["model"]) & metrics["metric"].isin(["c_index", "auroc", "gene_pcc"])
+        ]
+        kind = TrainSettings if isinstance(run, Run) else ExpressionSettings
         changed = {
-            name: value
-            for name, value in vars(TrainSettings.from_json(settings)).items()
-            if value != getattr(TrainSettings, name)
+            name: value for name, value in vars(kind.from_json(settings)).items() if value != getattr(kind, name)
         }
         row = {"model": label, "kind": run.meta["kind"], "settings": ", ".join(f"{k} {v}" for k, v in changed.items())}
         rows.append(row | next(iter(own.to_dict("records")), {}) | {"model": label})
@@ -60,17 +62,19 @@ def comparison(runs: dict[str, Run]) -> None:
     show_table(
         table,
         "runs",
-        shown.rename(columns={"model": "run", "settings": "changed settings", "accuracy": "C-index or AUROC"}),
+        shown.rename(
+            columns={"model": "run", "settings": "changed settings", "accuracy": "C-index, AUROC or per-gene PCC"}
+        ),
     )
     if compared := st.multiselect("Compare", runs):
         chosen = table[table["model"].isin(compared)]
-        chart(intervals_plot(chosen, "C-index or AUROC", None, 0.5), chosen, "compared")
+        chart(intervals_plot(chosen, "C-index, AUROC or per-gene PCC", None, None), chosen, "compared")
         st.caption(
             "The best of several runs on one cohort looks better than it is: choosing it used the held-out patients."
         )
 
 
-def management(run: Run) -> None:
+def management(run: Run | ExpressionRun) -> None:
     with st.container(horizontal=True):
         st.button("Open this run", on_click=open_run, args=(run.id,))
         with st.popover("Rename"), st.form(f"rename-{run.id}", border=False):
@@ -78,19 +82,25 @@ def management(run: Run) -> None:
             if st.form_submit_button("Save") and title:
                 run.rename(title)
                 st.rerun()
-        if run.has("models"):
+        if isinstance(run, Run) and run.has("models"):
             with st.popover("Evaluate…"):
                 evaluation_form(run)
         with st.popover("Delete run"):
             st.button("Delete the run, for good", on_click=workspace().delete_run, args=(run,))
     if run.has("curves"):
-        chart(learning_curves(curves := run.table("curves")), curves, "learning-curves")
+        chart(
+            learning_curves(curves := run.table("curves"), higher_is_better=isinstance(run, Run)),
+            curves,
+            "learning-curves",
+        )
+    if run.has("blend"):
         with st.expander("Each fold's blend of parts, and its settings"):
             show_table(run.table("blend"), "blend")
 
 
 st.title("Runs")
-training_form()
+if workspace().cohort_names() or not workspace().all_runs():
+    training_form()
 place_for_jobs = st.container()
 if runs := labelled_runs():
     st.header("Finished runs")

@@ -2,9 +2,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from cohorts import OPTIONS, QUICK, small_cohort
+from cohorts import OPTIONS, QUICK, QUICK_EXPRESSION, small_cohort
 from stratascope.api import EvaluateSettings, Study
 from stratascope.cli.main import main
+from stratascope.simulate.sections import simulate_sections
 
 
 @pytest.fixture
@@ -25,6 +26,20 @@ def trained_once(tmp_path_factory):
 @pytest.fixture
 def trained(trained_once, tmp_path):
     return Study(shutil.copytree(trained_once.workspace.folder, tmp_path / "workspace"))
+
+
+@pytest.fixture(scope="session")
+def expression_once(tmp_path_factory):
+    """The cohort 'sections', of three measured sections and one of H&E alone, with one run."""
+    study = Study(tmp_path_factory.mktemp("expression"))
+    study.import_sections("sections", simulate_sections(tmp_path_factory.mktemp("files"))[0])
+    study.train_expression("sections", QUICK_EXPRESSION)
+    return study
+
+
+@pytest.fixture
+def expression(expression_once, tmp_path):
+    return Study(shutil.copytree(expression_once.workspace.folder, tmp_path / "workspace"))
 
 
 @pytest.fixture

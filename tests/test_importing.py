@@ -128,6 +128,12 @@ def test_calls_become_ones_and_zeros(study):
     assert study.table("c", "cells")["phenotype_cd8"].tolist() == [1, 0, 0] * 4
 
 
+def test_columns_named_as_options(imported, study):
+    options = ["--patient", "patient_id", "--sample", "image", "--x", "x", "--y", "y", "--cell-type", "cell_type"]
+    assert imported(CELLS, CLINICAL, *options, "--ignore", "Area,age")[0] == 0
+    assert_cells_as_given(study)
+
+
 def test_it_says_what_it_left_out(imported):
     printed = imported(CELLS, CLINICAL.replace({"7": "8"}), *SURVIVAL)[1]
     for expected in (

@@ -24,7 +24,9 @@ def ended(job):
 
 
 def train(study, outcome="survival", settings=QUICK):
-    return queue.submit(study.workspace, "Train", "train", cohort="small", outcome=outcome, settings=asdict(settings))
+    return queue.new_job(study.workspace).submit(
+        "Train", "train", cohort="small", outcome=outcome, settings=asdict(settings)
+    )
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +51,8 @@ def test_jobs_queue_and_a_failed_one_shows_its_cause(trained):
 def test_a_job_outlives_its_launcher_and_resumes_after_being_killed(trained):
     before = trained.table("small", "predictions")["score"]
     launch = (
-        "import sys; from stratascope.jobs.queue import Workspace, submit;"
-        "submit(Workspace.at(sys.argv[1]), 'Train', 'train', cohort='small', outcome='survival', "
+        "import sys; from stratascope.jobs.queue import Workspace, new_job;"
+        "new_job(Workspace.at(sys.argv[1])).submit('Train', 'train', cohort='small', outcome='survival', "
         f"settings={asdict(QUICK)})"
     )
     subprocess.run([sys.executable, "-c", launch, trained.workspace.folder], check=True)

@@ -8,20 +8,34 @@ import pandas as pd
 
 from stratascope.errors import InputError
 from stratascope.readers import importing
-from stratascope.readers.options import ImportOptions
-from stratascope.settings import EvaluateSettings, Progress, TrainSettings
+from stratascope.readers.options import ImportOptions, SectionOptions
+from stratascope.settings import BRIDGED_GENES, EvaluateSettings, ExpressionSettings, Progress, TrainSettings
+from stratascope.store.cohort import Cohort
+from stratascope.store.sections import ExpressionRun
 from stratascope.store.workspace import Workspace
 from stratascope.workflows import exporting
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-__all__ = ["EvaluateSettings", "ImportOptions", "InputError", "Study", "TrainSettings"]
+__all__ = [
+    "EvaluateSettings",
+    "ExpressionSettings",
+    "ImportOptions",
+    "InputError",
+    "SectionOptions",
+    "Study",
+    "TrainSettings",
+]
 Data: TypeAlias = "str | Path | pd.DataFrame | AnnData"
 
 
 def _as_list(data: "Data | Sequence[Data]") -> "list[Data]":
     return list(data) if isinstance(data, list | tuple) else [data]
+
+
+def _report(cohort: Cohort) -> list[str]:
+    return cohort.meta["notes"] + [f"Warning: {warning}" for warning in cohort.meta["warnings"]]
 
 
 class Study:
@@ -42,7 +56,7 @@ class Study:
     ) -> list[str]:
         """Returns what was matched and what was left out, and any warnings."""
         cohort = importing.import_cohort(self.workspace, name, _as_list(cells), clinical, options or ImportOptions())
-        return cohort.meta["notes"] + [f"Warning: {warning}" for warning in cohort.meta["warnings"]]
+        return _report(cohort)
 
     def train(
         self,
@@ -57,16 +71,76 @@ class Study:
 
         return train(self.workspace, cohort, outcome, settings or TrainSettings(), self._progress, keep_in).id
 
+    def import_sections(
+        self, name: str, paths: str | Path | Sequence[str | Path], options: SectionOptions | None = None
+    ) -> list[str]:
+        """Each path is a sheet of sections, a Space Ranger folder, an .h5ad or an H&E image."""
+        from stratascope.readers.sections import import_sections
+
+        files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
+        return import_sections(self.workspace, name, files, options or SectionOptions()).meta["notes"]
+
+    def train_expression(self, cohort: str, settings: ExpressionSettings | None = None) -> str:
+        from stratascope.workflows.expression import train_expression
+
+        return train_expression(self.workspace, cohort, settings or ExpressionSettings(), self._progress).id
+
+    def bridge(
+        self,
+        sections: str,
+        name: str,
+        clinical: str | Path | pd.DataFrame,
+        options: ImportOptions | None = None,
+        *,
+        expression: str | None = None,
+        genes: int = BRIDGED_GENES,
+        run: str | None = None,
+    ) -> list[str]:
+        """Make the cohort `name`, whose cells are the spots, with their 'measured' or 'predicted' expression."""
+        from stratascope.workflows.bridge import bridge
+
+        return _report(
+            bridge(self.workspace, sections, name, clinical, options or ImportOptions(), expression, genes, run)
+        )
+
     def evaluate(self, cohort: str, settings: EvaluateSettings | None = None, *, run: str | None = None) -> str:
+        settings = settings or EvaluateSettings()
+        if self.workspace.holds_sections(cohort):
+            from stratascope.workflows.expression import evaluate_expression
+
+            return evaluate_expression(
+                self.workspace, self.workspace.expression_run(cohort, run, trained=True), settings, self._progress
+            ).id
         from stratascope.workflows.evidence import evaluate
 
-        return evaluate(self.workspace.trained_run(cohort, run), settings or EvaluateSettings(), self._progress).id
+        return evaluate(self.workspace.run(cohort, run, trained=True), settings, self._progress).id
 
-    def predict(self, cohort: str, trained_on: str, *, outcome: str | None = None, run: str | None = None) -> str:
-        """Apply a run of the cohort `trained_on`. Returns the id of a new run of `cohort`."""
+    def predict(
+        self,
+        cohort: str,
+        trained_on: str,
+        *,
+        outcome: str | None = None,
+        run: str | None = None,
+        calibrate: float = 0,
+        fine_tune: bool = False,
+    ) -> str:
+        """Apply a run of the cohort `trained_on`. Returns the id of a new run of `cohort`.
+
+        For sections, `calibrate` is the share of measured spots that recalibrates the intervals, and may fine-tune.
+        """
+        if self.workspace.holds_sections(trained_on):
+            from stratascope.workflows.expression import predict_expression
+
+            source = self.workspace.expression_run(trained_on, run, trained=True)
+            return predict_expression(self.workspace, source, cohort, calibrate, fine_tune, self._progress).id
+        if calibrate or fine_tune:
+            raise InputError("Recalibration and fine-tuning are for the expression model.")
         from stratascope.workflows.predicting import predict
 
-        return predict(self.workspace, self.workspace.trained_run(trained_on, run), cohort, outcome, self._progress).id
+        return predict(
+            self.workspace, self.workspace.run(trained_on, run, trained=True), cohort, outcome, self._progress
+        ).id
 
     def load_outputs(
         self,
@@ -95,16 +169,17 @@ class Study:
 
     def findings(self, cohort: str, *, run: str | None = None) -> list[str]:
         """The verdict in one sentence, then the figures behind it, warnings and notes."""
-        from stratascope.stats.findings import details, verdict
+        from stratascope.stats.findings import details, expression_findings, verdict
 
-        found = self.workspace.run(cohort, run)
+        found = self.workspace.any_run(cohort, run)
         warnings = [f"Warning: {warning}" for warning in found.meta.get("warnings", [])]
-        return [verdict(found), *details(found), *warnings, *found.meta["notes"]]
+        lines = expression_findings(found) if isinstance(found, ExpressionRun) else [verdict(found), *details(found)]
+        return [*lines, *warnings, *found.meta["notes"]]
 
     def table(self, cohort: str, name: str, *, run: str | None = None) -> pd.DataFrame:
         """One of the tables that `stratascope export` writes."""
         return exporting.whole(exporting.export_table(self.workspace, cohort, name, run))
 
     def to_anndata(self, cohort: str, name: str = "predictions", *, run: str | None = None) -> "AnnData":
-        """'predictions' has a row a patient, and 'importance' a row a cell."""
-        return exporting.export_anndata(self.workspace.run(cohort, run), name)
+        """'predictions' has a row a patient, and 'importance' a row a cell. Sections have a row a spot."""
+        return exporting.export_anndata(self.workspace.any_run(cohort, run), name)

@@ -9,6 +9,18 @@ from stratascope.errors import InputError, some
 Progress = Callable[[float, str], None]  # the share done, and what is happening
 LAYERS = ("pna", "gat", "gatv2", "transformer")
 AGGREGATORS = ("max", "min", "mean", "sum", "std", "var")
+HOLD_OUTS = ("patient", "section", "block", "spot")
+SPOT_LAYERS = ("daew", "mlp", "gcn", "gat", "sage")
+EDGE_TYPES = ("histology", "morphology", "none", "measured-leaking")
+BRIDGED_GENES = 50
+COLOUR_ENCODER = "colour"
+ENCODER_PRESETS = {
+    "dinov2": "facebook/dinov2-small",
+    "uni": "MahmoodLab/UNI",
+    "gigapath": "prov-gigapath/prov-gigapath",
+    "phikon": "owkin/phikon",
+    "resnet50": "microsoft/resnet-50",
+}
 SCALERS = ("identity", "amplification", "attenuation", "linear", "inverse_linear")
 
 
@@ -19,8 +31,15 @@ def _check_ranges(settings: object, ranges: dict[str, tuple[float, float]]) -> N
             raise InputError(f"The setting '{name}' must lie between {low} and {high}, not {value}.")
 
 
+class _Settings:
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        restored: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
+        return cls(**restored)
+
+
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings:
+class TrainSettings(_Settings):
     layer: str = "pna"
     aggregators: tuple[str, ...] = ("max",)
     scalers: tuple[str, ...] = ("identity",)
@@ -76,19 +95,60 @@ class TrainSettings:
             },
         )
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        restored: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return cls(**restored)
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(_Settings):
+    refits: int = 39
+    covariates: tuple[str, ...] | None = None  # None: those named at import
+    seeds: int = 3  # this and the rest are for the expression model
+    ablations: bool = False
+
+    def __post_init__(self) -> None:
+        _check_ranges(self, {"refits": (0, 10_000), "seeds": (1, 100)})
 
 
 @dataclass(frozen=True, kw_only=True)
-class EvaluateSettings:
-    refits: int = 39
-    covariates: tuple[str, ...] | None = None  # None: those named at import
+class ExpressionSettings(_Settings):
+    genes: int = 250
+    decoded: int = 100
+    hold_out: str | None = None  # None: patients, else sections, else blocks
+    reserve: bool = False
+    encoder: str = "dinov2"
+    crops: tuple[float, ...] = (155, 310)
+    string: str | None = None
+    string_threshold: int = 700
+    layer: str = "daew"
+    edge_types: str = "histology"
+    from_scratch: bool = False
+    flat: bool = False
+    fixed_gates: bool = False
+    depth: int = 2
+    width: int = 128
+    neighbours: int = 4
+    resolution: float = 0.7
+    contrastive: float = 0.1
+    temperature: float = 0.1
+    dropout: float = 0.3
+    learning_rate: float = 0.002
+    epochs: int = 150
+    patience: int = 15
+    shuffle_labels: bool = False
+    seed: int = 0
 
     def __post_init__(self) -> None:
-        _check_ranges(self, {"refits": (0, 10_000)})
+        for name, known in {"hold_out": HOLD_OUTS, "layer": SPOT_LAYERS, "edge_types": EDGE_TYPES}.items():
+            if getattr(self, name) not in (*known, getattr(ExpressionSettings, name)):
+                raise InputError(f"The setting '{name}' takes {some(known)}, not '{getattr(self, name)}'.")
+        if not 0 < len(self.crops) <= 5 or not all(10 <= width <= 2000 for width in self.crops):
+            raise InputError("The setting 'crops' takes up to five widths, from 10 to 2,000 microns.")
+        ranges: dict[str, tuple[float, float]] = {
+            "genes": (3, 2000),
+            "decoded": (0, 2000),
+            "string_threshold": (0, 1000),
+        }
+        ranges |= {"depth": (1, 8), "width": (2, 2048), "neighbours": (1, 32), "resolution": (0.01, 10)}
+        ranges |= {"contrastive": (0, 10), "temperature": (0.001, 10), "dropout": (0, 0.9), "learning_rate": (1e-6, 1)}
+        _check_ranges(self, ranges | {"epochs": (1, 10_000), "patience": (1, 10_000), "seed": (0, 2**31 - 1)})
 
 
 def stage(progress: Progress, message: str, start: float, end: float) -> Callable[[float], None]:

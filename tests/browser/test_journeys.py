@@ -4,6 +4,7 @@ import pytest
 from cohorts import small_cohort
 from dashboard import CORE_PAGES, expect, serving, viewing
 from stratascope.api import TrainSettings
+from stratascope.simulate.sections import simulate_sections
 
 from benchmarks.cohorts import COHORTS, import_real
 
@@ -19,10 +20,10 @@ def upload(viewer, position, *paths):
     viewer.settle()
 
 
-def open_finished_job(viewer):
+def open_finished_job(viewer, title="Overview"):
     expect(viewer.page.get_by_role("button", name="Dismiss").first).to_be_visible()
     viewer.settle().click("See results")
-    expect(viewer.page.locator("h1")).to_have_text("Overview")
+    expect(viewer.page.locator("h1")).to_have_text(title)
     viewer.settle()
 
 
@@ -90,3 +91,53 @@ def test_a_real_cohort_draws_all_five_pages(viewer, study, shared_data, cohort, 
     with serving(study.workspace.folder) as url:
         for page in CORE_PAGES:
             assert viewer.open(f"{url}/{page}").charts > 0
+
+
+def test_the_pages_of_an_expression_run(viewer, expression_once, tmp_path):
+    (tmp_path / "sets.gmt").write_text("Tumour genes\t\t" + "\t".join(f"tum{n}" for n in range(1, 16)))
+    with serving(expression_once.workspace.folder) as url:
+        assert viewer.open(f"{url}/calibration").charts == 4
+        assert viewer.open(f"{url}/runs").charts == 1
+        for view in (
+            "Genes",
+            "Genes&section=S0-04",
+            "Domains",
+            "Domains&show=Spots+to+review",
+            "Spot+map",
+            "Markers",
+            "Gene+graph",
+            "Model",
+        ):
+            assert viewer.open(f"{url}/expression?tab={view}").charts > 0
+        assert "Worst genes" in viewer.click("Best and worst", "tab").text
+        upload(viewer.click("Shared genes", "tab"), 0, tmp_path / "sets.gmt")
+        assert "Tumour genes,15," in viewer.download("pathways").read_text()
+
+
+def test_from_he_alone_to_expression_and_on_to_kaplan_meier(viewer, expression, tmp_path):
+    sheet, clinical = simulate_sections(tmp_path / "slides", measured=0, unmeasured=30, side=10, seed=2)
+    clinical.to_csv(tmp_path / "clinical.csv", index=False)
+    with serving(expression.workspace.folder) as url:
+        page = viewer.open(f"{url}/import?tab=Sections").page
+        upload(viewer, 0, *sheet.parent.glob("*.jpg"))
+        for role, label, value in (("textbox", "Cohort name", "slides"), ("spinbutton", "Microns a pixel", "2")):
+            page.get_by_role(role, name=label).fill(value)
+            page.keyboard.press("Enter")
+            viewer.settle()
+        page.get_by_role("button", name="Import", exact=True).click()
+        expect(viewer.main).to_contain_text("S2-30: 100 spots")
+
+        viewer.go("Sections").click("Predict", "tab").page.get_by_role("button", name="Predict", exact=True).click()
+        open_finished_job(viewer, "Expression")
+        assert "at 3,000 spots" in viewer.text
+        assert page.locator(".js-plotly-plot image").count() == 2
+
+        upload(viewer.go("Sections").click("Link to outcome", "tab"), 0, tmp_path / "clinical.csv")
+        page.get_by_role("button", name="Make the cohort").click()
+        expect(viewer.main).to_contain_text("Matched 30 patients")
+        viewer.go("Runs").page.get_by_role("button", name="Train", exact=True).click()
+        expect(page.get_by_role("button", name="See results")).to_have_count(2)
+        open_finished_job(viewer)
+        for name in CORE_PAGES:
+            assert viewer.go(name.title()).charts > 0
+        assert "Number at risk" in viewer.go("Survival").text

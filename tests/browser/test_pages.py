@@ -14,7 +14,7 @@ from dashboard import CORE_PAGES, expect, local, serving, viewing
 from scipy.stats import chi2
 from stratascope.api import ImportOptions
 
-ALL_PAGES = ("", *CORE_PAGES, "regions", "evidence", "import", "quality", "runs", "predict")
+ALL_PAGES = ("", *CORE_PAGES, "regions", "evidence", "import", "quality", "runs", "predict", "expression", "sections")
 TRACES = "[...document.querySelectorAll('.js-plotly-plot')].map(plot => plot._fullData)"
 
 

@@ -4,8 +4,20 @@ from argparse import SUPPRESS, ArgumentParser
 from dataclasses import fields
 from typing import Any
 
-from stratascope.readers.options import DAYS_IN
-from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, EvaluateSettings, TrainSettings
+from stratascope.readers.options import DAYS_IN, SectionOptions
+from stratascope.settings import (
+    AGGREGATORS,
+    BRIDGED_GENES,
+    EDGE_TYPES,
+    ENCODER_PRESETS,
+    HOLD_OUTS,
+    LAYERS,
+    SCALERS,
+    SPOT_LAYERS,
+    EvaluateSettings,
+    ExpressionSettings,
+    TrainSettings,
+)
 
 _TRAINING_HELP = {
     "layer": ", ".join(LAYERS),
@@ -28,10 +40,32 @@ _TRAINING_HELP = {
     "important_share": "of each image's cells",
     "resolution": "of Leiden clustering",
 }
+_EXPRESSION_HELP = {
+    "genes": "landmarks, chosen by Moran's I",
+    "decoded": "further genes, predicted over the gene graph",
+    "hold_out": f"{', '.join(HOLD_OUTS)}; by default the first that has two units",
+    "reserve": "keep one unit untouched until evaluate",
+    "encoder": f"a Hugging Face id, a folder, colour, or {', '.join(ENCODER_PRESETS)}",
+    "crops": "widths in microns",
+    "string": "a file of STRING's links, or 'download' for the human ones",
+    "layer": ", ".join(SPOT_LAYERS),
+    "edge_types": ", ".join(EDGE_TYPES),
+    "from_scratch": "the network alone, as in the paper, not a correction to a kernel ridge",
+    "flat": "no domain level",
+    "contrastive": "the weight of that loss",
+    "shuffle_labels": "the negative control",
+}
+
+
+def _widths(text: str) -> tuple[float, ...]:
+    return tuple(map(float, _names(text)))
 
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in text.split(",") if name.strip())
+
+
+_LISTED: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COL,COL"}
 
 
 def _file_options(command: ArgumentParser) -> None:
@@ -45,14 +79,17 @@ def _import(command: ArgumentParser) -> None:
     command.add_argument("cells", nargs="*", help="files or folders of cells")
     command.add_argument("--clinical", metavar="FILE")
     command.add_argument("--name", required=True, metavar="COHORT")
-    listed: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "COL,COL"}
     add = command.add_argument_group("columns, guessed where not given").add_argument
     for column in ("sample", "patient", "x", "y", "cell-type", "batch"):
         add(f"--{column}", metavar="COL")
     add("--clinical-id", metavar="COL", help="the clinical table's patient column, if it has another name")
-    add("--markers", **listed, help="exactly these")
-    add("--ignore", **listed)
+    add("--markers", **_LISTED, help="exactly these")
+    add("--ignore", **_LISTED)
     add("--table", metavar="NAME", help="of a SpatialData store")
+    _outcomes(command)
+
+
+def _outcomes(command: ArgumentParser) -> None:
     add = command.add_argument_group("outcomes").add_argument
     add("--survival", nargs=3, action="append", metavar=("NAME", "TIME_COL", "EVENT_COL"))
     add("--survival-dates", nargs=4, action="append", metavar=("NAME", "START_COL", "END_COL", "EVENT_COL"))
@@ -61,22 +98,26 @@ def _import(command: ArgumentParser) -> None:
     add("--date-order", choices=["day-first", "month-first"])
     add("--label", dest="labels", action="append", metavar="COL", help="a class outcome")
     add("--positive", action="append", metavar="CLASS", help="by default the last by name")
-    add("--covariates", **listed, help="clinical columns that the model should add to")
+    add("--covariates", **_LISTED, help="clinical columns that the model should add to")
     add("--conflicts", choices=["leave-out", "first"], help="for patients with conflicting rows")
     _file_options(command)
 
 
-def _training(command: ArgumentParser) -> None:
-    command.add_argument("--outcome", metavar="NAME")
+def _settings(command: ArgumentParser, settings: Any, texts: dict[str, str]) -> None:
     add = command.add_argument_group("settings").add_argument
-    for field in fields(TrainSettings):
-        option, default, text = f"--{field.name.replace('_', '-')}", field.default, _TRAINING_HELP.get(field.name, "")
+    for field in fields(settings):
+        option, default, text = f"--{field.name.replace('_', '-')}", field.default, texts.get(field.name, "")
         if isinstance(default, bool):
             add(option, action="store_true", help=text)
         elif isinstance(default, tuple):
-            add(option, type=_names, metavar="A,B", help=f"{text} ({','.join(default)})")
+            add(
+                option,
+                type=_names if isinstance(default[0], str) else _widths,
+                metavar="A,B",
+                help=f"{text} ({','.join(map(str, default))})",
+            )
         elif default is None:
-            add(option, metavar="COL", help=text)
+            add(option, metavar="NAME", help=text)
         else:
             add(
                 option,
@@ -110,17 +151,49 @@ def parser() -> ArgumentParser:
         server.add_argument("--no-browser", action="store_true")
         server.add_argument("--import-folder", metavar="FOLDER", help="the import page may read files under it")
     _import(command("import", "read cells and a clinical table into a cohort"))
-    _training(command("train", "train SpaCEy, with held-out scores, clusters and explanations", cohort=True))
+    train = command("train", "train SpaCEy, with held-out scores, clusters and explanations", cohort=True)
+    train.add_argument("--outcome", metavar="NAME")
+    _settings(train, TrainSettings, _TRAINING_HELP)
+
+    add = command("import-sections", "read spatial transcriptomics sections, or H&E alone").add_argument
+    add("paths", nargs="+", metavar="SHEET", help="or Space Ranger folders, .h5ad files and images")
+    add("--name", required=True, metavar="COHORT")
+    add("--microns-per-pixel", type=float, metavar="N", help="for images that do not say")
+    add("--spacing", type=float, metavar="N", help=f"of the grid over H&E alone, in microns ({SectionOptions.spacing})")
+    add(
+        "--most-mitochondrial",
+        type=float,
+        metavar="SHARE",
+        help=f"of a spot's counts ({SectionOptions.most_mitochondrial})",
+    )
+    _settings(
+        command("train-expression", "train HierarchicalDAEW to predict expression from H&E", cohort=True),
+        ExpressionSettings,
+        _EXPRESSION_HELP,
+    )
+    bridge = command("bridge", "make sections a cohort whose cells are spots", cohort=True, run=True)
+    bridge.add_argument("--clinical", required=True, metavar="FILE")
+    bridge.add_argument("--name", required=True, metavar="COHORT")
+    bridge.add_argument("--clinical-id", metavar="COL")
+    bridge.add_argument(
+        "--expression", choices=["measured", "predicted"], help="by default measured, if all sections are"
+    )
+    bridge.add_argument("--genes", type=int, default=BRIDGED_GENES, metavar="N", help=f"({BRIDGED_GENES})")
+    _outcomes(bridge)
 
     add = command(
         "evaluate", "gather the slow evidence: baselines, controls, refits", cohort=True, run=True
     ).add_argument
     add("--refits", type=int, metavar="N", help=f"on shuffled outcomes, at most ({EvaluateSettings.refits})")
     add("--covariates", type=_names, metavar="COL,COL", help="by default those named at import")
+    add("--seeds", type=int, metavar="N", help=f"for sections ({EvaluateSettings.seeds})")
+    add("--ablations", action="store_true", help="for sections: the paper's ablations too")
 
     add = command("predict", "score and explain a cohort with another's model", cohort=True, run=True).add_argument
     add("--trained-on", required=True, metavar="COHORT", help="the cohort whose run to apply")
     add("--outcome", metavar="NAME", help="to validate against")
+    add("--calibrate", type=float, default=0, metavar="SHARE", help="for sections: recalibrate on this share of spots")
+    add("--fine-tune", action="store_true", help="and fine-tune on half of those")
 
     load = command("load-outputs", "load precomputed outputs as a run", cohort=True)
     load.add_argument("files", nargs="+")

@@ -10,10 +10,19 @@ from typing import Any
 
 from tqdm import tqdm
 
-from stratascope.api import EvaluateSettings, ImportOptions, InputError, Study, TrainSettings
+from stratascope.api import (
+    EvaluateSettings,
+    ExpressionSettings,
+    ImportOptions,
+    InputError,
+    SectionOptions,
+    Study,
+    TrainSettings,
+)
 from stratascope.cli.serve import serve
 from stratascope.errors import counted
-from stratascope.workflows.demo import DEMO_OUTCOME, demo_cohort
+from stratascope.store.sections import Sections
+from stratascope.workflows.demo import DEMO_EXPRESSION, DEMO_OUTCOME, demo_cohort, demo_sections
 from stratascope.workflows.exporting import export_table, write_csv
 
 
@@ -66,6 +75,9 @@ def _list(study: Study) -> Iterable[str]:
         cohort = study.workspace.cohort(name)
         yield f"{name}: {counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"
         yield from (f"  {run.id}  {run.title}" for run in study.workspace.runs(name))
+    for name in study.workspace.cohort_names(Sections):
+        yield f"{name}: {counted(len(study.workspace.sections(name).sections), 'section')}"
+        yield from (f"  {run.id}  {run.title}" for run in study.workspace.expression_runs(name))
 
 
 def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
@@ -73,15 +85,21 @@ def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
     if arguments.command == "demo":
         name = demo_cohort(study.workspace).name
         trained = study.workspace.runs(name)
-        return name, trained[0].id if trained else study.train(name, DEMO_OUTCOME)
+        run_id = trained[0].id if trained else study.train(name, DEMO_OUTCOME)
+        if not study.workspace.expression_runs(sections := demo_sections(study.workspace)):
+            study.train_expression(sections, DEMO_EXPRESSION)
+        return name, run_id
     name = arguments.cohort
     match arguments.command:
         case "train":
             return name, study.train(name, arguments.outcome, _given(TrainSettings, arguments))
+        case "train-expression":
+            return name, study.train_expression(name, _given(ExpressionSettings, arguments))
         case "evaluate":
             return name, study.evaluate(name, _given(EvaluateSettings, arguments), run=arguments.run)
         case "predict":
-            return name, study.predict(name, arguments.trained_on, outcome=arguments.outcome, run=arguments.run)
+            given = {option: getattr(arguments, option) for option in ("outcome", "run", "calibrate", "fine_tune")}
+            return name, study.predict(name, arguments.trained_on, **given)
     options, held_out = _given(ImportOptions, arguments), arguments.held_out
     return name, study.load_outputs(
         name, arguments.files, held_out=held_out, outcome=arguments.outcome, options=options
@@ -92,17 +110,23 @@ def run(arguments: Namespace) -> None:
     bar = _Bar()
     study = Study(arguments.workspace, bar)
     match arguments.command:
-        case "demo" | "train" | "evaluate" | "predict" | "load-outputs":
+        case "demo" | "train" | "train-expression" | "evaluate" | "predict" | "load-outputs":
             try:
                 cohort, run_id = _make_run(study, arguments)
                 bar.close(done=True)
             finally:
                 bar.close(done=False)
-            simulated = " (simulated)" * study.workspace.cohort(cohort).meta["simulated"]
+            simulated = " (simulated)" * study.workspace.any_run(cohort, run_id).cohort.meta["simulated"]
             print(f"Run {run_id} of '{cohort}'{simulated}", *study.findings(cohort, run=run_id), sep="\n", flush=True)
         case "import":
             options = _given(ImportOptions, arguments)
             print(*study.import_cohort(arguments.name, arguments.cells, arguments.clinical, options), sep="\n")
+        case "import-sections":
+            print(*study.import_sections(arguments.name, arguments.paths, _given(SectionOptions, arguments)), sep="\n")
+        case "bridge":
+            given = {option: getattr(arguments, option) for option in ("expression", "genes", "run")}
+            options = _given(ImportOptions, arguments)
+            print(*study.bridge(arguments.cohort, arguments.name, arguments.clinical, options, **given), sep="\n")
         case "subgroup":
             write_csv(
                 [study.cluster_subgroup(arguments.cohort, arguments.column, arguments.value, run=arguments.run)],
@@ -117,6 +141,6 @@ def run(arguments: Namespace) -> None:
         case "delete" if arguments.all:
             study.workspace.delete_cohort(arguments.cohort)
         case "delete":
-            study.workspace.delete_run(study.workspace.run(arguments.cohort, arguments.run))
+            study.workspace.delete_run(study.workspace.any_run(arguments.cohort, arguments.run))
     if arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve):
         serve(study.workspace, arguments.port, arguments.import_folder, open_browser=not arguments.no_browser)

@@ -10,8 +10,8 @@ from sklearn.metrics import silhouette_score
 
 from stratascope.evaluation.crossval import Done, Judge, Judged, Task, explain_all, fit_tasks
 from stratascope.evaluation.experiment import Experiment
-from stratascope.evaluation.mapping import place
 from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.graphs.mapping import place
 from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome
 from stratascope.stats.metrics import Prediction, headline

@@ -44,8 +44,14 @@ def intervals_plot(rows: pd.DataFrame, title: str, highlight: str | None, guide:
     return styled(figure, x=title, height=max(theme.rows_height(len(rows)), 260)).update_layout(layout)
 
 
-def learning_curves(curves: pd.DataFrame) -> go.Figure:
-    figure = make_subplots(cols=2, subplot_titles=["Training loss", "Fit among inner held-out patients"])
+def learning_curves(curves: pd.DataFrame, *, higher_is_better: bool = True) -> go.Figure:
+    figure = make_subplots(
+        cols=2,
+        subplot_titles=[
+            "Training loss",
+            "Fit among inner held-out patients" if higher_is_better else "Error on inner held-out spots",
+        ],
+    )
     for number, (name, curve) in enumerate(curves.groupby("model", sort=False)):
         shared = {"x": curve["epoch"], "name": text(name), "legendgroup": name, "line_color": theme.colour(number)}
         figure.add_scatter(y=curve["loss"], **shared, row=1, col=1)

@@ -115,7 +115,7 @@ def distribution(values: pd.Series, groups: pd.Series, title: str) -> go.Figure:
 def grouped_bars(table: pd.DataFrame, title: str, tick_format: str = ".0%") -> go.Figure:
     """A row for each `name`, with a bar for the `value` of each `series`."""
     figure, names, series = go.Figure(), pd.Index(table["name"].unique()), table.groupby("series", sort=False)
-    colours = [theme.RED, theme.BLUE, theme.FAINT] if len(series) == 3 else [theme.RED, theme.FAINT]
+    colours = [theme.RED, theme.BLUE, theme.FAINT] if len(series) == 3 else [theme.RED, theme.FAINT, *theme.PALETTE]
     for (label, rows), colour in zip(series, colours, strict=False):
         bar = {"error_x": theme.error_bars(rows, "value", "#444444")} if "ci_low" in rows else {}
         position = names.get_indexer(rows["name"])

@@ -16,6 +16,15 @@ from stratascope.figures.theme import coloured, styled, text
 
 _PANEL_PIXELS = 470
 _MOST_VECTOR_CELLS = 1500
+_BAR_BELOW: dict[str, Any] = {
+    "orientation": "h",
+    "thickness": 10,
+    "len": 0.4,
+    "xanchor": "left",
+    "y": -0.01,
+    "yanchor": "top",
+    "exponentformat": "e",
+}
 _IMPORTANCE_COLOURS = [[0, "#E4E4E4"], [0.35, "#F4B860"], [0.7, "#C8412D"], [1, "#4A0C3B"]]
 
 
@@ -38,30 +47,15 @@ def region_outlines(xy: np.ndarray, spacing: float) -> list[np.ndarray]:
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area))]
 
 
-def _scale(panel: Panel, left: float) -> dict[str, Any]:
-    """The extreme half per cent of cells share the end colours."""
+def colour_scale(panel: Panel) -> dict[str, Any]:
+    """The extreme half per cent of values share the end colours."""
     values = panel.values.dropna().to_numpy(float) if panel.values.notna().any() else np.zeros(1)
-    bar = {
-        "orientation": "h",
-        "thickness": 10,
-        "len": 0.4,
-        "x": left,
-        "xanchor": "left",
-        "y": -0.01,
-        "yanchor": "top",
-        "exponentformat": "e",
-    }
     if panel.kind == "signed":
         reach = np.quantile(np.abs(values), 0.995) or 1
-        return {"colorscale": theme.DIVERGING, "cmin": -reach, "cmax": reach, "colorbar": bar}
+        return {"colorscale": theme.DIVERGING, "cmin": -reach, "cmax": reach}
     colours = _IMPORTANCE_COLOURS if panel.kind == "importance" else theme.SEQUENTIAL
     top = np.quantile(values, 0.995)
-    return {
-        "colorscale": colours,
-        "cmin": values.min(),
-        "cmax": top if top > values.min() else values.max(),
-        "colorbar": bar,
-    }
+    return {"colorscale": colours, "cmin": values.min(), "cmax": top if top > values.min() else values.max()}
 
 
 def tissue_plot(
@@ -91,7 +85,11 @@ def tissue_plot(
         if pd.api.types.is_numeric_dtype(panel.values):
             values = panel.values.to_numpy(np.float32, na_value=np.nan)
             order = np.argsort(np.abs(values))[: np.isfinite(values).sum()]  # the strongest on top
-            marker = {"color": values[order], **_scale(panel, (column - 0.9) / len(panels))}
+            marker = {
+                "color": values[order],
+                "colorbar": _BAR_BELOW | {"x": (column - 0.9) / len(panels)},
+                **colour_scale(panel),
+            }
             dots(column, order, marker, "%{marker.color:.3g}", showlegend=False)
         else:
             for name, colour, rows in coloured(panel.values):

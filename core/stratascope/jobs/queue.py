@@ -11,13 +11,14 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import psutil
 from filelock import FileLock
 from safetensors.numpy import load_file
 
+from stratascope.errors import InputError
 from stratascope.store.workspace import Workspace, new_id
 
 ACTIVE = ("queued", "running")
@@ -53,6 +54,25 @@ class Job:
         if state.get("status", "queued") in ACTIVE and not alive:
             return state | {"status": "interrupted", "message": "Its process ended before it was done."}
         return state
+
+    @property
+    def files(self) -> Path:
+        return self.folder / "files"
+
+    def keep(self, file: Path, unless_in: Path | None = None) -> str:
+        """The job's own copy of an upload, which would go with the viewer's session."""
+        if unless_in and file.is_relative_to(unless_in):
+            return str(file)
+        if (self.files / file.name).exists():
+            shutil.rmtree(self.folder)
+            raise InputError(f"Two of the files are named '{file.name}'. Rename one.")
+        return str(shutil.copyfile(file, self.files / file.name))
+
+    def submit(self, title: str, action: str, **arguments: Any) -> Self:
+        """Run a method of `Study`."""
+        self.write("request", title=title, action=action, arguments=arguments)
+        self.start()
+        return self
 
     def start(self) -> None:
         """Queue the job, or queue it again: finished folds are kept."""
@@ -105,14 +125,8 @@ def jobs(workspace: Workspace) -> list[Job]:
     return _jobs_in(workspace.folder / "jobs")
 
 
-def submit(workspace: Workspace, title: str, action: str, files: list[Path] | None = None, **arguments: Any) -> Job:
-    """Run a method of `Study`. The job takes its own copy of any files, and passes them as `outputs`."""
+def new_job(workspace: Workspace) -> Job:
+    """It shows nowhere until it is submitted."""
     job = Job(workspace.folder / "jobs" / new_id())
-    job.folder.mkdir(parents=True)
-    for number, file in enumerate(files or []):
-        (copy := job.folder / "files" / str(number) / file.name).parent.mkdir(parents=True)
-        shutil.copyfile(file, copy)
-        arguments.setdefault("outputs", []).append(str(copy))
-    job.write("request", title=title, action=action, arguments=arguments)
-    job.start()
+    job.files.mkdir(parents=True)
     return job

@@ -4,16 +4,25 @@ import shutil
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from stratascope.errors import InputError
 from stratascope.jobs.queue import Job
-from stratascope.readers.options import ImportOptions
-from stratascope.settings import EvaluateSettings, TrainSettings
+from stratascope.readers.options import ImportOptions, SectionOptions
+from stratascope.settings import EvaluateSettings, ExpressionSettings, TrainSettings
 
 _POLL_SECONDS = 0.3
+_TYPED_ARGUMENT: dict[str, tuple[str, Callable[[dict[str, Any]], object]]] = {
+    "train": ("settings", TrainSettings.from_json),
+    "train_expression": ("settings", ExpressionSettings.from_json),
+    "evaluate": ("settings", EvaluateSettings.from_json),
+    "import_sections": ("options", lambda stored: SectionOptions(**stored)),
+    **dict.fromkeys(["load_outputs", "bridge"], ("options", lambda stored: ImportOptions(**stored))),
+}
 
 
 def _do(job: Job) -> object:
@@ -21,12 +30,11 @@ def _do(job: Job) -> object:
 
     request = job.read("request")
     action, arguments = request["action"], request["arguments"]
+    if action in _TYPED_ARGUMENT:
+        name, restore = _TYPED_ARGUMENT[action]
+        arguments[name] = restore(arguments[name])
     if action == "train":
-        arguments |= {"settings": TrainSettings.from_json(arguments["settings"]), "keep_in": job.folder / "folds"}
-    elif action == "evaluate":
-        arguments["settings"] = EvaluateSettings(**arguments["settings"])
-    elif action == "load_outputs":
-        arguments["options"] = ImportOptions(**arguments["options"])
+        arguments["keep_in"] = job.folder / "folds"
     study = Study(
         job.folder.parents[1], lambda share, message: job.write("state", status="running", share=share, message=message)
     )
@@ -45,7 +53,8 @@ def work(job: Job) -> None:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         job.write("state", status="failed", share=0, message=cause)
     else:
-        job.write("state", status="done", share=1, message="Done.", run=result if isinstance(result, str) else None)
+        made = {"run": result} if isinstance(result, str) else {"notes": result} if isinstance(result, list) else {}
+        job.write("state", status="done", share=1, message="Done.", **made)
         for scratch in ("folds", "files"):
             shutil.rmtree(job.folder / scratch, ignore_errors=True)
 

@@ -226,9 +226,7 @@ def import_cohort(
     *,
     simulated: bool = False,
 ) -> Cohort:
-    path = workspace.cohort_path(name)
-    if name.casefold() in map(str.casefold, workspace.cohort_names()):
-        raise InputError(f"The cohort '{name}' exists already. Choose another name, or delete it first.")
+    path = workspace.new_cohort_path(name)
     inputs = inspect_inputs(cells, clinical, options)
     with writing(path) as writer:
         job = _Import(writer, inputs, options)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from stratascope.errors import InputError
+
 DAYS_IN = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
 
 
@@ -30,3 +32,15 @@ class ImportOptions:
     conflicts: str | None = None  # "leave-out" or "first"
     sheet: str | None = None
     table: str | None = None  # of a SpatialData store
+
+
+@dataclass(frozen=True, kw_only=True)
+class SectionOptions:
+    microns_per_pixel: float | None = None  # for images that do not say
+    spacing: float = 100  # in microns, of the grid over H&E alone and of pooled bins
+    most_mitochondrial: float = 0.2  # share of a spot's counts
+    within: Sequence[str] | None = None  # the only folders that a sheet may name files in
+
+    def __post_init__(self) -> None:
+        if not (self.spacing >= 10 and (self.microns_per_pixel is None or self.microns_per_pixel > 0)):
+            raise InputError("The spacing must be at least 10 microns, and microns a pixel above 0.")

@@ -110,20 +110,20 @@ class TextFile:
         return cls(path, encoding, separator, (0, *ends)[_header_row(rows)])
 
     @contextmanager
-    def _from_header(self) -> Iterator[IO[str]]:
+    def from_header(self) -> Iterator[IO[str]]:
         with _open(self.path, "rt", encoding="utf_8_sig" if self.encoding == "utf_8" else self.encoding) as file:
             for _ in range(self.lines_above_header):
                 file.readline()
             yield file
 
     def read(self, most_rows: int | None = None) -> pd.DataFrame:
-        with self._from_header() as file:
+        with self.from_header() as file:
             rows = list(islice(csv.reader(file, delimiter=self.separator, skipinitialspace=True), most_rows))
         return _table(rows, self.path.name, self.lines_above_header + 1)
 
     def plain_copy(self, target: Path, columns: int) -> Delimited:
         """The same table in the one form that the store reads."""
-        with self._from_header() as source, target.open("w", encoding="utf-8", newline="\n") as copy:
+        with self.from_header() as source, target.open("w", encoding="utf-8", newline="\n") as copy:
             copy.writelines(filterfalse(str.isspace, source))
         return Delimited(target, self.separator, columns)
 

@@ -23,7 +23,7 @@ def words(name: str) -> list[str]:
 
 def match_column(wanted: str, columns: Iterable[str]) -> str | None:
     """The column of that name: exactly, or else the only one that differs in case, spaces or punctuation alone."""
-    columns = list(columns)
+    columns = list(dict.fromkeys(columns))
     for same in (str, lambda name: name.strip().casefold(), key):
         if len(matches := [column for column in columns if same(column) == same(wanted)]) == 1:
             return matches[0]

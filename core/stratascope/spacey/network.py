@@ -1,6 +1,5 @@
 """The graph network: encode cells, pass messages, take each patient's mean, and score it."""
 
-import threading
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from stratascope.graphs.graph import Graph
+from stratascope.graphs.tensors import seeded
 from stratascope.settings import TrainSettings
 from stratascope.spacey.batches import Batch
 from stratascope.spacey.layers import AttentionLayer, PNALayer
-
-_global_generator = threading.Lock()
 
 
 class Network(nn.Module):
@@ -21,9 +19,7 @@ class Network(nn.Module):
     def __init__(self, features: int, outputs: int, settings: TrainSettings, degrees: np.ndarray, seed: int) -> None:
         super().__init__()
         width = settings.width
-        # Layers draw their first weights from torch's global generator, and folds train in threads.
-        with _global_generator, torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             self.encoder = nn.Linear(features, width)
             self.layers = nn.ModuleList(
                 PNALayer(width, width, settings.aggregators, settings.scalers, degrees)

@@ -2,6 +2,7 @@
 
 from stratascope.stats.testing import LEVEL, Test, p_text
 from stratascope.store.run import Run
+from stratascope.store.sections import ExpressionRun
 
 METRIC_NAMES = {
     "c_index": "C-index",
@@ -90,3 +91,18 @@ def details(run: Run) -> list[str]:
             differ = "differ" if test.p < LEVEL else "do not clearly differ"
             lines.append(f"The patients form {count} clusters, which {differ} in outcome ({p_text(test.p)}).")
     return lines
+
+
+def expression_findings(run: ExpressionRun) -> list[str]:
+    spots, metrics = run.table("spots"), run.metrics().set_index(["model", "metric"])
+    lines = [
+        f"Predicted {len(run.meta['genes'])} genes at {len(spots):,} spots, of which {spots['review'].sum():,} "
+        "are flagged for review."
+    ]
+    sentences = {
+        ("daew", "gene_pcc"): "On spots it never saw, the model's per-gene correlation is {:.3f}.",
+        ("ridge", "gene_pcc"): "A plain ridge reaches {:.3f}.",
+        ("daew", "coverage_90"): "The 90% intervals cover {:.1%} of measurements.",
+        ("daew, before adapting", "coverage_90"): "Before adapting they covered {:.1%}.",
+    }
+    return lines + [text.format(metrics.at[key, "value"]) for key, text in sentences.items() if key in metrics.index]

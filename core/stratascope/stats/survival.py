@@ -7,6 +7,7 @@ from lifelines import KaplanMeierFitter
 from stratascope.outcomes import Survival
 
 Z_95 = 1.959963984540054
+Z_90 = 1.6448536269514722
 _HALF = 0.5 + 1e-9
 
 

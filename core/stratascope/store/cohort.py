@@ -4,7 +4,6 @@ In `cells`, marker number n is the column `m<n>`, `cell_type` indexes the cohort
 of the imported files.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -29,6 +28,8 @@ def marker_columns(numbers: Sequence[int] | range) -> str:
 
 
 class Cohort(Database):
+    FOLDER = "cohorts"
+
     @property
     def name(self) -> str:
         return self.path.stem
@@ -53,10 +54,6 @@ class Cohort(Database):
     def samples(self) -> pd.DataFrame:
         """Indexed by sample number: sample_id, patient_id, batch, cells, fingerprint."""
         return self.table("samples").set_index("sample")
-
-    def digest(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def outcome_info(self, name: str | None) -> OutcomeInfo:
         """The named outcome; with no name, the only one."""
@@ -112,7 +109,7 @@ class Cohort(Database):
             yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
 
     def marker_quantiles(self, marker: str) -> pd.DataFrame:
-        """A box of one marker's cells for each batch: batch, mean, and the 5th, 25th, 50th, 75th and 95th percentiles."""
+        """For each batch, one marker's mean and its 5th, 25th, 50th, 75th and 95th percentiles."""
         column = f"m{self.markers.index(marker)}"
         boxes = self.query(
             f"SELECT coalesce(batch, 'All cells') AS batch, avg({column}) AS mean, "

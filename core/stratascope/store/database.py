@@ -1,5 +1,6 @@
 """One DuckDB file: written under a temporary name, renamed when whole, and never changed."""
 
+import hashlib
 import json
 import shutil
 import tempfile
@@ -121,6 +122,10 @@ class Database:
     @cached_property
     def _read(self) -> dict[str, pd.DataFrame]:
         return {}
+
+    def digest(self) -> str:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def has(self, name: str) -> bool:
         return name in self.meta["tables"]

@@ -34,17 +34,12 @@ def subgroup_analysis(column: str, value: str) -> str:
     return f"subgroup-{hashlib.sha256(repr((column, value)).encode()).hexdigest()[:16]}"
 
 
-class Run(Database):
-    """The file `runs/<cohort>/<id>/run.duckdb`. Later analyses and the run's title lie beside it."""
+class StoredRun(Database):
+    """A run's file, of either model. Later analyses and the run's title lie beside it."""
 
     @property
     def id(self) -> str:
         return self.path.parent.name
-
-    @cached_property
-    def cohort(self) -> Cohort:
-        workspace, name = self.path.parents[3], self.path.parents[1].name
-        return Cohort.open(workspace / "cohorts" / f"{name}.duckdb")
 
     @property
     def title(self) -> str:
@@ -55,6 +50,32 @@ class Run(Database):
         draft = self.path.with_name(f".{_TITLE_FILE}")
         draft.write_text(title, "utf-8")
         draft.replace(self.path.with_name(_TITLE_FILE))
+
+    def metrics(self, table: str = "metrics") -> pd.DataFrame:
+        """The run's metrics or differences; once it is evaluated, those of all the baselines."""
+        holder = self.analysis("evidence") or self
+        columns = ["model", "metric", "value", "ci_low", "ci_high", "note"]
+        return holder.table(table) if holder.has(table) else pd.DataFrame(columns=columns)
+
+    def writing_analysis(self, name: str) -> AbstractContextManager[Writer]:
+        if not self.path.exists():
+            raise InputError("The run was deleted while this ran.")
+        return writing(self.path.with_name(f"{name}.duckdb"), replace=True)
+
+    def analysis(self, name: str) -> Database | None:
+        path = self.path.with_name(f"{name}.duckdb")
+        return Database.open(path) if path.exists() else None
+
+
+class Run(StoredRun):
+    """The file `runs/<cohort>/<id>/run.duckdb`."""
+
+    FOLDER = "runs"
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        workspace, name = self.path.parents[3], self.path.parents[1].name
+        return Cohort.open(workspace / "cohorts" / f"{name}.duckdb")
 
     @property
     def info(self) -> OutcomeInfo | None:
@@ -86,21 +107,6 @@ class Run(Database):
         """Predicted survival: a row a patient, a column a time."""
         wide = self.table("survival").pivot(index="patient_id", columns="time", values="probability")
         return wide.loc[self.patients.index]
-
-    def metrics(self, table: str = "metrics") -> pd.DataFrame:
-        """The run's metrics or differences; once it is evaluated, those of all the baselines."""
-        holder = self.analysis("evidence") or self
-        columns = ["model", "metric", "value", "ci_low", "ci_high", "note"]
-        return holder.table(table) if holder.has(table) else pd.DataFrame(columns=columns)
-
-    def writing_analysis(self, name: str) -> AbstractContextManager[Writer]:
-        if not self.path.exists():
-            raise InputError("The run was deleted while this ran.")
-        return writing(self.path.with_name(f"{name}.duckdb"), replace=True)
-
-    def analysis(self, name: str) -> Database | None:
-        path = self.path.with_name(f"{name}.duckdb")
-        return Database.open(path) if path.exists() else None
 
     def subgroups(self) -> list[Database]:
         """The subgroups that were clustered again."""

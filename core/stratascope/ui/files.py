@@ -28,23 +28,34 @@ def _saved(upload: UploadedFile) -> Path:
 
 
 @st.cache_data(ttl=5, show_spinner=False)
-def _listed(top: Path, folders: bool) -> list[str]:
+def _listed(top: Path, folders: bool, endings: tuple[str, ...]) -> list[str]:
     def walk() -> Iterator[Path]:
         for folder, inner, files in os.walk(top):
             inner[:] = sorted(name for name in inner if not name.startswith("."))
             yield from (Path(folder, name) for name in inner * folders)
-            yield from (Path(folder, name) for name in sorted(files) if name.lower().endswith(_ENDINGS))
+            yield from (Path(folder, name) for name in sorted(files) if name.lower().endswith(endings))
             inner[:] = [name for name in inner if not name.lower().endswith(".zarr")]
 
     return [str(path.relative_to(top)) for path in islice(walk(), _MOST_LISTED) if path.resolve().is_relative_to(top)]
 
 
-def pick_files(label: str, key: str, *, many: bool, folders: bool = False, help: str | None = None) -> list[Path]:
-    uploads = st.file_uploader(label, list(_ENDINGS), accept_multiple_files=many, key=f"upload-{key}", help=help)
+def allowed_folder() -> Path | None:
+    return Path(folder).resolve() if (folder := os.environ.get(IMPORT_FOLDER_VARIABLE)) else None
+
+
+def pick_files(
+    label: str,
+    key: str,
+    *,
+    many: bool,
+    folders: bool = False,
+    endings: tuple[str, ...] = _ENDINGS,
+    help: str | None = None,
+) -> list[Path]:
+    uploads = st.file_uploader(label, list(endings), accept_multiple_files=many, key=f"upload-{key}", help=help)
     paths = [_saved(upload) for upload in (uploads if isinstance(uploads, list) else filter(None, [uploads]))]
-    if allowed := os.environ.get(IMPORT_FOLDER_VARIABLE):
-        top = Path(allowed).resolve()
-        names = _listed(top, folders)
+    if top := allowed_folder():
+        names = _listed(top, folders, endings)
         picked = st.multiselect(
             "Or pick from the server's folder", names, key=f"pick-{key}", max_selections=None if many else 1
         )

@@ -19,14 +19,14 @@ _BADGES: dict[str, Any] = {"queued": "gray", "running": "blue", "done": "green",
 
 
 def start_training(cohort: str, outcome: str, settings: TrainSettings) -> None:
-    queue.submit(
-        workspace(), f"Train {cohort} on {outcome}", "train", cohort=cohort, outcome=outcome, settings=asdict(settings)
+    queue.new_job(workspace()).submit(
+        f"Train {cohort} on {outcome}", "train", cohort=cohort, outcome=outcome, settings=asdict(settings)
     )
 
 
 def start_on_run(title: str, action: str, run: Run, **arguments: Any) -> None:
-    queue.submit(
-        workspace(), f"{title}: {run.cohort.name}, {run.title}", action, cohort=run.cohort.name, run=run.id, **arguments
+    queue.new_job(workspace()).submit(
+        f"{title}: {run.cohort.name}, {run.title}", action, cohort=run.cohort.name, run=run.id, **arguments
     )
 
 
@@ -67,6 +67,8 @@ def _show(job: queue.Job, state: dict[str, Any]) -> None:
         st.progress(min(state["share"], 1.0), state["message"])
         if (curves := job.learning_curves()) is not None:
             st.plotly_chart(learning_curves(curves), key=f"curves-{key}", config={"displayModeBar": False})
+    elif status == "done" and state.get("notes"):
+        st.markdown("\n".join(f"- {plain(note)}" for note in state["notes"]))
     elif status == "failed":
         st.error(plain(state["message"]))
     elif status == "interrupted":

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import overload
 
 import pandas as pd
 import streamlit as st
@@ -12,6 +13,7 @@ from stratascope.stats.regions import COMPARTMENTS, guess_compartment
 from stratascope.stats.testing import INFLATION
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
+from stratascope.store.sections import ExpressionRun, Sections
 from stratascope.store.workspace import Workspace
 from stratascope.ui.widgets import choose, plain, stop_with
 
@@ -20,10 +22,10 @@ def workspace() -> Workspace:
     return Workspace.at()
 
 
-def labelled_runs() -> dict[str, Run]:
+def labelled_runs() -> dict[str, Run | ExpressionRun]:
     """Newest first. A damaged run is named, and hides no other."""
     found = {}
-    for run in reversed(workspace().runs()):
+    for run in reversed(workspace().all_runs()):
         try:
             made = datetime.fromisoformat(run.meta["created"]).astimezone()
             label = f"{run.cohort.name} · {run.title} · {made:%d %b %H:%M}"
@@ -34,27 +36,48 @@ def labelled_runs() -> dict[str, Run]:
     return dict(reversed(found.items()))
 
 
+def labelled_outcome_runs() -> dict[str, Run]:
+    return {label: run for label, run in labelled_runs().items() if isinstance(run, Run)}
+
+
+def labelled_expression_runs() -> dict[str, ExpressionRun]:
+    return {label: run for label, run in labelled_runs().items() if isinstance(run, ExpressionRun)}
+
+
 def pick_run() -> None:
-    """The sidebar's choice of run, which holds for every page."""
+    """The sidebar's choice of run, which holds for every page that can show its kind."""
     runs = labelled_runs()
     with st.sidebar:
         label = choose(
             "Run", runs, "run", index=None, placeholder="The newest", disabled=not runs, persist_state="session"
         )
-    st.session_state["shown_run"] = runs.get(label) or next(iter(runs.values()), None)
+    # The demo's sections are made last, but are not what it is about.
+    in_turn = sorted(runs.values(), key=lambda run: isinstance(run, ExpressionRun) and run.cohort.meta["simulated"])
+    st.session_state["runs_in_turn"] = [runs[label], *in_turn] if label in runs else in_turn
 
 
-def open_run(run_id: str) -> None:
+def shown_expression_run(*, only_if_first: bool = False) -> ExpressionRun | None:
+    runs = st.session_state["runs_in_turn"][: 1 if only_if_first else None]
+    return next((run for run in runs if isinstance(run, ExpressionRun)), None)
+
+
+def open_run(run_id: str, page: str | None = None) -> None:
     """For a button's callback."""
-    st.session_state["run"] = next((label for label, run in labelled_runs().items() if run.id == run_id), None)
-    st.session_state["go_to"] = "pages/overview.py"
+    for label, run in labelled_runs().items():
+        if run.id == run_id:
+            st.session_state["run"] = label
+            st.session_state["go_to"] = f"pages/{page or ('overview' if isinstance(run, Run) else 'expression')}.py"
 
 
 def start_page(title: str, purpose: str) -> Run:
     """The page's heading and its run; or else its empty state."""
     st.title(title)
-    run: Run | None = st.session_state["shown_run"]
+    run = next((run for run in st.session_state["runs_in_turn"] if isinstance(run, Run)), None)
     if run is None:
+        if workspace().cohort_names(Sections) and not workspace().cohort_names():
+            stop_with(
+                f"{purpose} Sections must first be linked to a clinical table.", "sections", "Link them to outcome"
+            )
         if workspace().cohort_names():
             stop_with(f"{purpose} There is no run yet: train a cohort, or load outputs.", "runs", "Train a model")
         stop_with(
@@ -73,13 +96,21 @@ def start_page(title: str, purpose: str) -> Run:
     return run
 
 
-def pick_cohort(label: str = "Cohort", key: str = "cohort") -> Cohort:
+@overload
+def pick_cohort(label: str = ..., key: str = ...) -> Cohort: ...
+@overload
+def pick_cohort(label: str, key: str, kind: type[Sections]) -> Sections: ...
+def pick_cohort(
+    label: str = "Cohort", key: str = "cohort", kind: type[Cohort | Sections] = Cohort
+) -> Cohort | Sections:
     """The newest, unless another is chosen."""
-    cohorts = [workspace().cohort(name) for name in workspace().cohort_names()]
-    if not cohorts:
-        stop_with("There is no cohort yet.", "import", "Import a cohort")
-    newest_first = sorted(cohorts, key=lambda cohort: cohort.path.stat().st_mtime, reverse=True)
-    return workspace().cohort(st.selectbox(label, [cohort.name for cohort in newest_first], key=key))
+    open_cohort = workspace().cohort if kind is Cohort else workspace().sections
+    names = sorted(
+        workspace().cohort_names(kind), key=lambda name: open_cohort(name).path.stat().st_mtime, reverse=True
+    )
+    if not names:
+        stop_with(f"There is no cohort{'' if kind is Cohort else ' of sections'} yet.", "import", "Import one")
+    return open_cohort(st.selectbox(label, names, key=key))
 
 
 def clinical_of(run: Run) -> pd.DataFrame:

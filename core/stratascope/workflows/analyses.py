@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stratascope.errors import InputError, some
-from stratascope.evaluation.mapping import FEWEST_PATIENTS, map_patients
+from stratascope.graphs.mapping import FEWEST_PATIENTS, map_patients
 from stratascope.readers.values import need_column
 from stratascope.settings import TrainSettings
 from stratascope.stats.groups import by_column

@@ -1,24 +1,48 @@
-"""The simulated cohort that the demo trains on."""
+"""The simulated cohorts that the demo trains on."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from stratascope.readers.importing import import_cohort
-from stratascope.readers.options import ImportOptions
+from stratascope.readers.options import ImportOptions, SectionOptions
+from stratascope.settings import COLOUR_ENCODER, ExpressionSettings
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.store.cohort import Cohort
+from stratascope.store.sections import Sections
 from stratascope.store.workspace import Workspace
 
-DEMO_COHORT = "demo"
 DEMO_OUTCOME = "survival"
+DEMO_EXPRESSION = ExpressionSettings(encoder=COLOUR_ENCODER, genes=30, decoded=10, width=32, crops=(100, 200))
+
+
+def _free_or_simulated(workspace: Workspace, name: str, kind: type[Cohort | Sections]) -> tuple[str, bool]:
+    """A name that none of the user's own cohorts has, and whether the demo has made it already."""
+    while name in workspace.cohort_names() or workspace.holds_sections(name):
+        found = workspace.sections(name) if workspace.holds_sections(name) else workspace.cohort(name)
+        if isinstance(found, kind) and found.meta["simulated"]:
+            return name, True
+        name += "-simulated"
+    return name, False
 
 
 def demo_cohort(workspace: Workspace) -> Cohort:
     """Risk rises with the share of T cells that lie outside the tumour. Their number says nothing."""
-    name = DEMO_COHORT
-    while name in workspace.cohort_names():
-        if workspace.cohort(name).meta["simulated"]:
-            return workspace.cohort(name)
-        name += "-simulated"  # the user's own cohort has the name
+    name, exists = _free_or_simulated(workspace, "demo", Cohort)
+    if exists:
+        return workspace.cohort(name)
     simulated = simulate_cohort("contact", patients=200, cells=700, seed=0)
     options = ImportOptions(
         survival=[(DEMO_OUTCOME, "months", "died")], labels=["response"], covariates=["age", "stage"]
     )
     return import_cohort(workspace, name, [simulated.cells], simulated.clinical, options, simulated=True)
+
+
+def demo_sections(workspace: Workspace) -> str:
+    from stratascope.readers.sections import import_sections
+    from stratascope.simulate.sections import simulate_sections
+
+    name, exists = _free_or_simulated(workspace, "demo-sections", Sections)
+    if not exists:
+        with TemporaryDirectory() as folder:
+            import_sections(workspace, name, [simulate_sections(Path(folder))[0]], SectionOptions(), simulated=True)
+    return name

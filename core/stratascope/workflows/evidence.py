@@ -5,10 +5,11 @@ from dataclasses import asdict, replace
 import numpy as np
 import pandas as pd
 
-from stratascope.evaluation import baselines, controls, mapping
+from stratascope.evaluation import baselines, controls
 from stratascope.evaluation.crossval import Judged
 from stratascope.evaluation.experiment import Experiment
 from stratascope.evaluation.parallel import one_thread_each
+from stratascope.graphs import mapping
 from stratascope.readers.values import need_column
 from stratascope.settings import EvaluateSettings, Progress, TrainSettings, stage
 from stratascope.stats.calibration import time_grid

@@ -13,7 +13,9 @@ from stratascope.readers.tables import spreadsheet_safe
 from stratascope.stats.markers import marker_means
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
+from stratascope.store.sections import ExpressionRun
 from stratascope.store.workspace import Workspace
+from stratascope.workflows.expression_exports import expression_anndata, section_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -84,6 +86,8 @@ def export_table(
     workspace: Workspace, cohort_name: str, name: str, run_id: str | None = None
 ) -> Iterator[pd.DataFrame]:
     """A table in pieces, in a fixed row order."""
+    if workspace.holds_sections(cohort_name):
+        return section_table(workspace, cohort_name, name, run_id)
     cohort = workspace.cohort(cohort_name)
     if name not in TABLES:
         raise InputError(f"There is no table '{name}'. There are {some(TABLES, 20)}.")
@@ -171,7 +175,9 @@ def cells_anndata(run: Run) -> "AnnData":
     return data
 
 
-def export_anndata(run: Run, table: str) -> "AnnData":
+def export_anndata(run: Run | ExpressionRun, table: str) -> "AnnData":
+    if isinstance(run, ExpressionRun):
+        return expression_anndata(run)
     if table not in ("patients", "predictions", "cells", "importance"):
         raise InputError(
             f"Only 'predictions' (a row a patient) and 'importance' (a row a cell) export as AnnData, not '{table}'."

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy.special import logit
 
 from stratascope.errors import InputError, counted, some
-from stratascope.evaluation.mapping import FEWEST_PATIENTS, map_patients
 from stratascope.graphs.graph import Graph
 from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.graphs.mapping import FEWEST_PATIENTS, map_patients
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import Outputs, read_outputs
 from stratascope.settings import Progress, TrainSettings

@@ -7,8 +7,8 @@ import pandas as pd
 
 from stratascope.errors import InputError, counted, some
 from stratascope.evaluation.crossval import Judged
-from stratascope.evaluation.mapping import place
 from stratascope.evaluation.parallel import one_thread_each
+from stratascope.graphs.mapping import place
 from stratascope.readers.options import DAYS_IN
 from stratascope.readers.values import match_column
 from stratascope.settings import Progress, stage

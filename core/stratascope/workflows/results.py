@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratascope.errors import InputError
 from stratascope.graphs.importance import regions
 from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome, Survival
@@ -21,7 +20,18 @@ from stratascope.store.database import Writer, writing
 from stratascope.store.run import Run, put_profiles
 from stratascope.store.workspace import Workspace
 
-_PACKAGES = ("stratascope", "torch", "torch-geometric", "numpy", "scipy", "numba", "scanpy", "squidpy", "umap-learn")
+_PACKAGES = (
+    "stratascope",
+    "torch",
+    "torch-geometric",
+    "numpy",
+    "scipy",
+    "numba",
+    "scanpy",
+    "squidpy",
+    "umap-learn",
+    "transformers",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +46,10 @@ class Results:
     times: np.ndarray
     embedding: np.ndarray | None
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def package_versions() -> dict[str, str]:
+    return {package: version(package) for package in _PACKAGES}
 
 
 def cell_tables(
@@ -129,11 +143,9 @@ def _put_patients(writer: Writer, results: Results) -> None:
 
 def write_run(workspace: Workspace, results: Results) -> Run:
     cohort, info = results.cohort, results.info
-    if workspace.cohort(cohort.name).digest() != results.cohort_digest:
-        raise InputError(f"The cohort '{cohort.name}' was replaced while this ran. Run it again.")
+    path = workspace.new_run_path(cohort, results.cohort_digest)
     if info and not len(cohort.outcome(info, results.patients.index)[0]):
         info = None
-    path = workspace.new_run_path(cohort)
     with writing(path) as writer:
         _put_patients(writer, results)
         for name, table in results.tables.items():
@@ -146,6 +158,6 @@ def write_run(workspace: Workspace, results: Results) -> Run:
             "outcome": asdict(info) if info else None,
             "held_out": results.held_out,
             "cohort_sha256": results.cohort_digest,
-            "versions": {package: version(package) for package in _PACKAGES},
+            "versions": package_versions(),
         }
     return Run(path)

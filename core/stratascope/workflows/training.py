@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from stratascope.errors import InputError, counted
-from stratascope.evaluation import mapping
 from stratascope.evaluation.baselines import basic_predictions
 from stratascope.evaluation.crossval import Judged, Task, align, fit_tasks, fold_judges
 from stratascope.evaluation.experiment import Experiment
 from stratascope.evaluation.parallel import one_thread_each
+from stratascope.graphs import mapping
 from stratascope.outcomes import Outcome, assign_folds
 from stratascope.readers.values import need_column
 from stratascope.settings import Progress, TrainSettings, stage

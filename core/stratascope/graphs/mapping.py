@@ -1,4 +1,4 @@
-"""Patients' embeddings to a UMAP and Leiden clusters.
+"""Embeddings to a UMAP and Leiden clusters.
 
 scanpy runs in a helper process: umap-learn compiles for most of a minute on first use, and does so beside training.
 """
@@ -44,6 +44,11 @@ def map_patients(
     if score is not None:
         cluster = np.argsort(np.argsort(np.bincount(cluster, score) / np.bincount(cluster)))[cluster]
     return (cluster + 1).astype(str), xy.astype(float)
+
+
+def leiden(embedding: np.ndarray, resolution: float, seed: int) -> np.ndarray:
+    helper = get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS)
+    return helper.submit(leiden_and_umap, embedding, resolution, seed, umap=False).result()[0]
 
 
 def place(

@@ -1,0 +1,41 @@
+"""HierarchicalDAEW on her2st: sections held out, the baselines and ablations, and another patient's section."""
+
+import sys
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+from stratascope.api import EvaluateSettings, ExpressionSettings, Study
+
+from benchmarks.cohorts import DATA
+from benchmarks.common import show
+
+SHOWN = ["gene_pcc", "spot_pcc", "coverage_90", "width_90", "ence"]
+
+
+def metrics_of(study, cohort):
+    table = study.table(cohort, "metrics")
+    return table.pivot_table("value", "model", "metric", sort=False).reindex(columns=SHOWN)
+
+
+def main(folder=None):
+    with TemporaryDirectory() as scratch:
+        study = Study(folder or scratch)
+        for patient in "ca":
+            if not study.workspace.holds_sections(patient):
+                study.import_sections(patient, DATA / "sections" / "her2st" / f"patient-{patient}.csv")
+        study.train_expression("c", ExpressionSettings(string=str(DATA / "genes" / "string_human_700.tsv.gz")))
+        show("Patient C, sections held out", metrics_of(study, "c"))
+        show("The model less each baseline", study.table("c", "differences"))
+        for tune in (False, True):
+            study.predict("a", "c", calibrate=0.2, fine_tune=tune)
+            show(
+                f"Section A1, {'fine-tuned' if tune else 'recalibrated'} on a fifth of its spots",
+                metrics_of(study, "a"),
+            )
+        show("Shift", pd.concat([study.table(name, "shift") for name in "ca"]))
+        study.evaluate("c", EvaluateSettings(ablations=True))
+        show("Seeds, network baselines and ablations", metrics_of(study, "c"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""HierarchicalDAEW: gene expression from H&E, with uncertainty."""

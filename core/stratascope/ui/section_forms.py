@@ -1,0 +1,135 @@
+"""The forms that start work on sections."""
+
+from dataclasses import asdict
+
+import streamlit as st
+
+from stratascope.errors import Ambiguous
+from stratascope.jobs import queue
+from stratascope.readers.clinical import open_clinical, patient_column, read_clinical
+from stratascope.readers.images import IMAGES
+from stratascope.readers.matching import id_column_for
+from stratascope.readers.options import ImportOptions, SectionOptions
+from stratascope.readers.tables import SPREADSHEETS, TEXT
+from stratascope.settings import BRIDGED_GENES, COLOUR_ENCODER, ENCODER_PRESETS, HOLD_OUTS, ExpressionSettings
+from stratascope.store.sections import Sections
+from stratascope.ui.files import allowed_folder, pick_files
+from stratascope.ui.import_form import Questions, confirm_outcomes
+from stratascope.ui.selection import labelled_expression_runs, workspace
+
+
+def import_form() -> None:
+    st.caption(
+        "H&E alone, .h5ad files, or Space Ranger folders from the server; or a sheet with the files that it names."
+    )
+    left, right = st.columns(2)
+    with left:
+        files = pick_files("Sections", "sections", many=True, folders=True, endings=(*IMAGES, *TEXT, ".h5ad", ".h5"))
+    with right:
+        columns = "Its columns: section, patient, counts, spots, image, image_scale, microns_per_pixel."
+        sheet = pick_files("Sheet, if any", "sheet", many=False, endings=(*TEXT, *SPREADSHEETS), help=columns)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        name = st.text_input("Cohort name", key="sections-name").strip()
+        microns = st.number_input("Microns a pixel", 0.01, 100.0, None, placeholder="As the files say")
+        spacing = st.number_input("Grid spacing over H&E alone, µm", 10, 1000, int(SectionOptions.spacing))
+        if st.button("Import", type="primary", disabled=not (name and (files or sheet))):
+            workspace().new_cohort_path(name, Sections)
+            job = queue.new_job(workspace())
+            kept = [job.keep(path, unless_in=allowed_folder()) for path in (*sheet, *files)]
+            within = [str(folder) for folder in (job.files, allowed_folder()) if folder]
+            options = asdict(SectionOptions(microns_per_pixel=microns, spacing=spacing, within=within))
+            job.submit(
+                f"Import the sections {name}",
+                "import_sections",
+                name=name,
+                paths=kept[:1] if sheet else kept,
+                options=options,
+            )
+
+
+def training_form(cohort: Sections) -> None:
+    if not cohort.sections["measured"].any():
+        st.info("These sections are H&E alone. Predict their expression with a model trained on measured ones.")
+        return
+    with st.container(horizontal=True):
+        encoders = [*ENCODER_PRESETS, COLOUR_ENCODER]
+        chosen = {
+            "encoder": st.selectbox("Encoder", encoders, help="dinov2 needs no account, and colour no download."),
+            "genes": st.number_input("Genes", 3, 2000, ExpressionSettings.genes),
+            "hold_out": st.selectbox("Hold out", HOLD_OUTS, None, placeholder="Patients, else sections, else blocks"),
+        }
+    chosen["reserve"] = st.toggle("Keep one unit untouched until evaluation")
+    string = pick_files("STRING's links, if any", "string", many=False, endings=TEXT)
+    if st.button("Train", type="primary"):
+        job = queue.new_job(workspace())
+        settings = ExpressionSettings.from_json(chosen | {"string": job.keep(string[0]) if string else None})
+        job.submit(
+            f"Train expression on {cohort.name}", "train_expression", cohort=cohort.name, settings=asdict(settings)
+        )
+
+
+def evaluation_form(cohort: Sections) -> None:
+    if not any(run.has("models") for run in workspace().expression_runs(cohort.name)):
+        st.info("Train a model on these sections first.")
+        return
+    st.caption("More seeds, the network baselines and the shuffled-label control, for the newest trained run.")
+    ablations = st.toggle("The paper's ablations too, which take about ten times as long")
+    if st.button("Evaluate", type="primary"):
+        queue.new_job(workspace()).submit(
+            f"Evaluate {cohort.name}", "evaluate", cohort=cohort.name, settings={"ablations": ablations}
+        )
+
+
+def prediction_form(cohort: Sections) -> None:
+    if not (trained := {label: run for label, run in labelled_expression_runs().items() if run.has("models")}):
+        st.info("Train a model on measured sections first.")
+        return
+    model, adapting = trained[st.selectbox("Model", trained)], dict[str, object]()
+    if cohort.sections["measured"].any():
+        share = st.slider("Share of measured spots to recalibrate on", 0.0, 0.9, 0.0, 0.05, width=400)
+        adapting = {
+            "calibrate": share,
+            "fine_tune": st.toggle("Fine-tune on half of those", disabled=not share) and share > 0,
+        }
+    if st.button("Predict", type="primary"):
+        title = f"Predict {cohort.name} from {model.cohort.name}"
+        queue.new_job(workspace()).submit(
+            title, "predict", cohort=cohort.name, trained_on=model.cohort.name, run=model.id, **adapting
+        )
+
+
+def bridge_form(cohort: Sections) -> None:
+    st.caption("With a clinical table, these sections become a cohort whose cells are spots, to train on outcome.")
+    sources = ["measured"] * bool(cohort.sections["measured"].any()) + ["predicted"] * bool(
+        workspace().expression_runs(cohort.name)
+    )
+    if not sources:
+        st.info("Predict their expression first.")
+        return
+    if not (files := pick_files("Clinical table", "bridge", many=False)):
+        return
+    questions = Questions(key := str(hash(files[0])))
+    try:
+        clinical = open_clinical(files[0], options := questions.answers(ImportOptions()))
+        options = confirm_outcomes(clinical, options, key)
+        with st.container(horizontal=True):
+            name = st.text_input("New cohort's name", f"{cohort.name}-spots").strip()
+            expression = st.selectbox("Expression", sources if cohort.sections["measured"].all() else sources[::-1])
+            genes = st.number_input("Genes", 3, 2000, BRIDGED_GENES)
+        if st.button("Make the cohort", type="primary"):
+            patients = cohort.sections["patient_id"]  # read here too, so that what is ambiguous is asked
+            read_clinical(
+                clinical, id_column_for(patients, clinical, patient_column(clinical, options)), set(patients), options
+            )
+            job = queue.new_job(workspace())
+            given = {
+                "sections": cohort.name,
+                "name": name,
+                "expression": expression,
+                "genes": genes,
+                "options": asdict(options),
+            }
+            job.submit(f"Make {name} from {cohort.name}", "bridge", clinical=job.keep(files[0]), **given)
+    except Ambiguous as error:
+        questions.add(error)
+    questions.ask()
