@@ -63,7 +63,9 @@ if tab in ("Genes", "Domains"):
             both = own[["measured", "predicted"]].stack()
             ranges = dict.fromkeys(["Measured", "Predicted"], (both.quantile(0.02), both.quantile(0.99)))
     else:
-        review = pd.Series(pd.Categorical.from_codes(own["review"] * 1, ["Confident", "For a pathologist"]), own.index)
+        review = pd.Series(
+            pd.Categorical.from_codes(own["review"] * 1, ["Not flagged", "For a pathologist"]), own.index
+        )
         gate = Panel("Gate: reliance on the domain", own["gate"])
         views = {
             "Domains": [Panel("Domain", own["domain"]), gate],

@@ -35,7 +35,7 @@ def spots_over_image(
     )
     margin = 0.05 * np.ptp(xy, axis=0).max() + 1
     low, high = xy.min(axis=0) - margin, xy.max(axis=0) + margin
-    dot = float(np.clip(0.62 * _PANEL_PIXELS / np.sqrt(len(xy)), 2, 20))
+    dot = float(np.clip(0.48 * _PANEL_PIXELS / np.sqrt(len(xy)), 2, 20))
     scatter = go.Scatter if len(xy) <= 5000 else go.Scattergl
     source = f"data:image/jpeg;base64,{base64.b64encode(thumbnail).decode()}"
     for number, panel in enumerate(panels):

@@ -8,6 +8,7 @@ from PIL import Image
 from scipy.ndimage import uniform_filter
 
 from stratascope.errors import InputError
+from stratascope.readers.tables import reading
 
 IMAGES = (".svs", ".tif", ".tiff", ".ndpi", ".png", ".jpg", ".jpeg")
 MOST_UNTILED_PIXELS = 1_000_000_000
@@ -18,6 +19,7 @@ Image.MAX_IMAGE_PIXELS = MOST_UNTILED_PIXELS // 2  # Pillow refuses at twice thi
 
 class Slide:
     def __init__(self, path: Path) -> None:
+        self.path = path
         try:
             self.slide = openslide.open_slide(path)
         except Image.DecompressionBombError as error:
@@ -38,6 +40,10 @@ class Slide:
         return recorded if 0 < recorded < 20 else None
 
     def thumbnail(self) -> Image.Image:
+        if isinstance(self.slide, openslide.ImageSlide):  # Pillow shrinks a JPEG as it decodes it
+            with reading(self.path), Image.open(self.path) as image:
+                image.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+                return image.convert("RGB")
         return self.slide.get_thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)).convert("RGB")
 
     def crop(self, centre: np.ndarray, width: float, pixels: int) -> np.ndarray:

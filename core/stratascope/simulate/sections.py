@@ -52,9 +52,10 @@ def simulate_sections(
     """Write the files, a section a patient. Returns their sheet, and a clinical table in which more tumour is worse."""
     rng, rows = np.random.default_rng(seed), []
     folder.mkdir(parents=True, exist_ok=True)
-    bias = rng.uniform(-1, 1, measured + unmeasured)
-    for number, own_bias in enumerate(bias):
+    risk = []
+    for number, own_bias in enumerate(rng.uniform(-1, 1, measured + unmeasured)):
         name, (image, spots, counts) = f"S{seed}-{number + 1:02}", _section(side, own_bias, rng)
+        risk.append(counts["TUM1"].mean() / 4 - 3)
         Image.fromarray(image).save(folder / f"{name}.jpg", quality=90)
         rows.append({"section": name, "patient": name, "image": f"{name}.jpg", "microns_per_pixel": _MICRONS_A_PIXEL})
         if number < measured:
@@ -62,7 +63,7 @@ def simulate_sections(
             counts.to_csv(folder / f"{name}-counts.tsv", sep="\t")
             rows[-1] |= {"counts": f"{name}-counts.tsv", "spots": f"{name}-spots.tsv"}
     (sheet := pd.DataFrame(rows)).to_csv(folder / "sheet.csv", index=False)
-    death = 40 * rng.exponential(np.exp(-3 * bias))
+    death = 40 * rng.exponential(np.exp(-np.array(risk)))
     return folder / "sheet.csv", pd.DataFrame(
         {"patient_id": sheet["patient"], "months": np.minimum(death, 90).round(1), "died": (death < 90) * 1}
     )

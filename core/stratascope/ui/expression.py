@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from stratascope.errors import counted
 from stratascope.figures.accuracy import intervals_plot
 from stratascope.figures.spots import against_guide
 from stratascope.store.sections import ExpressionRun
@@ -22,7 +23,9 @@ METRIC_NAMES |= {"coverage_90": "Coverage of 90% intervals", "width_90": "Width 
 
 def heading(run: ExpressionRun) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(plain(f"{run.cohort.name} · {run.title} · {len(run.cohort.sections):,} sections"), width="content")
+        st.caption(
+            plain(f"{run.cohort.name} · {run.title} · {counted(len(run.cohort.sections), 'section')}"), width="content"
+        )
         if run.cohort.meta["simulated"]:
             st.badge("Simulated data", color="orange")
     for warning in run.meta["warnings"]:

@@ -161,6 +161,7 @@ def write_expression_run(
     )
     shift = cohort.sections[["section_id"]].assign(remoteness=remoteness.groupby(level=0).median())
     shift["unlike"] = shift["remoteness"] > 1
+    spots["review"] |= spots["spot"].map(cohort.spots["section"]).map(shift["unlike"])
     warnings = []
     if shift["unlike"].any():
         warnings.append(
