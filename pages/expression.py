@@ -87,7 +87,7 @@ elif tab == "Spot map":
         "Uncertainty": mapped["uncertainty"],
     }
     values = colours[choose("Colour by", colours, "colour", width=320)]
-    st.caption(f"The network's embedding of {len(mapped):,} of the {len(spots):,} spots.")
+    st.caption(f"{len(mapped):,} of the {len(spots):,} spots, by their predicted landmark genes.")
     chart(patient_map(mapped, values), mapped.reset_index(), "spot-map")
 elif tab == "Markers":
     markers = run.table("markers")

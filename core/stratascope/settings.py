@@ -113,7 +113,7 @@ class ExpressionSettings(_Settings):
     decoded: int = 100
     hold_out: str | None = None  # None: patients, else sections, else blocks
     reserve: bool = False
-    encoder: str = "dinov2"
+    encoder: str = ENCODER_PRESETS["dinov2"]
     crops: tuple[float, ...] = (155, 310)
     string: str | None = None
     string_threshold: int = 700

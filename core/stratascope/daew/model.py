@@ -28,7 +28,6 @@ class Estimate:
     domains: np.ndarray  # [spots, domains], probabilities
     kind: np.ndarray
     gate: np.ndarray
-    embedding: np.ndarray
     distance: np.ndarray  # to the nearest training spot's crops
     uncertainty: np.ndarray  # mean sigma, relative to each gene's usual error
 
@@ -104,7 +103,6 @@ class Model:
             domains=domains,
             kind=inputs.graph.spot_kinds(),
             gate=np.mean(gates, axis=0),
-            embedding=embeddings[0].numpy(),
             distance=self.basis.distances(spots).min(axis=1),
             uncertainty=relative_sigma.mean(axis=1),
         )

@@ -110,13 +110,14 @@ def gene_neighbours(gene: str, edges: pd.DataFrame) -> go.Figure:
     figure.add_scatter(
         x=nodes.real,
         y=nodes.imag,
-        text=texts([gene, *names]),
+        text=texts(["", *names]),
         mode="markers+text",
         textposition=positions,
         marker=marker,
         showlegend=False,
         hoverinfo="text",
     )
+    figure.add_annotation(x=0, y=0, text=f"<b>{text(gene)}</b>", showarrow=False, bgcolor="white", font_color="black")
     axis = {"visible": False, "range": [-1.3, 1.3], "constrain": "domain"}
     return styled(
         figure.update_xaxes(axis).update_yaxes(axis, scaleanchor="x"), legend=theme.LEGEND_ABOVE, showlegend=True

@@ -126,14 +126,14 @@ def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> 
         raise InputError(f"No event column holds the event value {some(absent)}. They hold {some(sorted(statuses))}.")
     for wanted_label in options.labels:
         column = need_column(wanted_label, table, _TABLE)
-        outcomes.append((OutcomeInfo(column, [column], classes=[]), _labels(table[column]).to_frame("label")))
+        outcomes.append((OutcomeInfo(column, [column], classes=[]), class_labels(table[column]).to_frame("label")))
     names = [info.name for info, _ in outcomes]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"Two outcomes are named {some(repeated)}. Give each its own name.")
     return outcomes
 
 
-def _labels(texts: pd.Series) -> pd.Series:
+def class_labels(texts: pd.Series) -> pd.Series:
     """Spellings of a class that differ only in case take the commonest form."""
     texts = present(texts).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
     commonest = {spelling.casefold(): spelling for spelling in texts.value_counts().index[::-1]}

@@ -7,10 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from stratascope.errors import Ambiguous
-from stratascope.readers.endpoints import guess_survival, unit_in_name
+from stratascope.readers.endpoints import class_labels, guess_survival, unit_in_name
 from stratascope.readers.importing import Inputs
 from stratascope.readers.options import DAYS_IN, ImportOptions
-from stratascope.readers.values import present
 from stratascope.stats.groups import MOST_GROUPS
 from stratascope.ui.widgets import plain
 
@@ -107,9 +106,9 @@ def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str) -
         unit = st.selectbox(
             "Time unit", list(DAYS_IN), None, key=f"{key}-unit", placeholder=named or "Unknown", width=200
         )
-    few = [name for name in columns if 1 < present(clinical[name]).nunique() <= MOST_GROUPS]
+    few = [name for name in columns if 1 < class_labels(clinical[name]).nunique() <= MOST_GROUPS]
     labels = st.multiselect("Class outcomes", few, key=f"{key}-labels", help="Such as response to treatment.")
-    two = [values for name in labels if len(values := present(clinical[name]).dropna().unique()) == 2]
+    two = [values for name in labels if len(values := class_labels(clinical[name]).dropna().unique()) == 2]
     positive = [
         st.selectbox("Positive class", sorted(pair, key=str.casefold), 1, key=f"{key}-class{n}", width=200)
         for n, pair in enumerate(two)

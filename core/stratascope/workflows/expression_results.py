@@ -82,16 +82,17 @@ def _calibration(held: Sequence[Held], spots: pd.DataFrame) -> dict[str, pd.Data
 def _description(final: Sequence[Held], seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Domains, gates, the map and each domain's markers. One model gives them all, so that they compare."""
     rows, genes = np.concatenate([one.rows for one in final]), final[0].model.genes
-    domain, gate, embedding, mean = (
-        np.concatenate([getattr(one.estimate, name) for one in final])
-        for name in ("domains", "gate", "embedding", "mean")
+    domain, gate, mean = (
+        np.concatenate([getattr(one.estimate, name) for one in final]) for name in ("domains", "gate", "mean")
     )
     table = pd.DataFrame({"domain": domain.argmax(axis=1) + 1, "gate": gate, "umap_1": np.nan, "umap_2": np.nan}, rows)
     if (
         len(mapped := np.sort(np.random.default_rng(seed).permutation(len(rows))[:MOST_MAPPED_SPOTS]))
         >= FEWEST_PATIENTS
     ):
-        table.iloc[mapped, 2:] = map_patients(embedding[mapped], None, 1, seed)[1]
+        table.iloc[mapped, 2:] = map_patients(
+            final[0].model.standardised(mean[mapped, : final[0].model.landmarks]), None, 1, seed
+        )[1]
     measured = np.concatenate([one.measured for one in final])
     values = pd.DataFrame(measured if (is_measured := np.isfinite(measured).any()) else mean, rows, genes)
     profile = ((values - values.mean()) / values.std()).groupby(table["domain"]).mean()

@@ -73,6 +73,7 @@ def _outcome(run: Run, cohort: Cohort, name: str | None) -> OutcomeInfo | None:
 def _folds_of_seen(run: Run, cohort: Cohort, samples: pd.DataFrame, info: OutcomeInfo | None) -> pd.Series:
     """The fold that held out each patient whom the run trained on, known by an image or by id and outcome."""
     fold, old = run.patients["fold"].dropna(), run.cohort.samples
+    old = old[old.groupby("fingerprint")["patient_id"].transform("nunique") == 1]  # grids of spots can be alike
     pairs = [samples.merge(old, on="fingerprint", suffixes=("", "_old"))[["patient_id", "patient_id_old"]]]
     if info:
         before, now = run.cohort.outcome_rows(run.meta["outcome"]["name"]), cohort.outcome_rows(info.name)
