@@ -94,15 +94,17 @@ def _table_of_counts(path: Path, spots: pd.Index) -> Counts:
     """Spots in rows or in columns. numpy reads tens of thousands of columns many times faster than pandas does."""
     text = TextFile.inspect(path, None)
     with text.from_header() as file:
-        header, *lines = (line for line in file if line.strip(f" \n{text.separator}"))
+        header, *lines = filter(None, (line.rstrip(f" \n{text.separator}") for line in file))
+    if not lines:
+        raise ValueError("it has no rows below its header")
     columns, first = csv.reader([header, *lines[:1]], delimiter=text.separator)
     layout: dict[str, Any] = {"delimiter": text.separator, "quotechar": '"', "comments": None}
     rows = pd.Index(np.loadtxt(lines, str, usecols=0, ndmin=1, **layout)).str.strip()
     pointed = lines if text.separator == "," else (line.replace(",", ".") for line in lines)
     values = sparse.csr_array(np.loadtxt(pointed, np.float32, usecols=range(1, len(first)), ndmin=2, **layout))
     names = pd.Index(columns[1 - len(first) :]).str.strip()  # R writes no name above the first column
-    if len(names) != values.shape[1]:
-        raise ValueError("its header is shorter than its rows")
+    if len(columns) - values.shape[1] not in (0, 1):
+        raise ValueError("its header and its rows differ in length")
     is_turned = names.isin(spots).sum() > rows.isin(spots).sum()
     return Counts(values.T.tocsr(), names, rows) if is_turned else Counts(values, rows, names)
 
@@ -118,7 +120,7 @@ def read_counts(path: Path, spots: pd.Index) -> Counts:
             data = read_10x_h5(path)
             return Counts(sparse.csr_array(data.X), data.obs_names, data.var_names)
         except ValueError as error:
-            raise InputError(f"Cannot read the counts in '{path.name}': {error}.") from error
+            raise InputError(f"Cannot read the counts in '{path.name}': {str(error).rstrip('.')}.") from error
 
 
 def space_ranger_files(folder: Path) -> tuple[Path, Path]:
