@@ -29,7 +29,6 @@ class Scored:
     score: np.ndarray  # [patients, outputs]
     parts: np.ndarray  # [patients, outputs, parts], each standardised
     embedding: np.ndarray  # the networks' dense layers, side by side
-    means: np.ndarray  # mean inputs, to notice data unlike the training data
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,12 @@ class Model:
         network = np.mean([net.score(mean).numpy() for net, mean in zip(self.networks, means, strict=True)], axis=0)
         parts = np.dstack([linear_parts, network]) / self.part_spread
         embedding = np.hstack([net.embed(mean).numpy() for net, mean in zip(self.networks, means, strict=True)])
-        return Scored(parts @ self.part_weight, parts, embedding, pooled[:, : x.shape[1]])
+        return Scored(parts @ self.part_weight, parts, embedding)
+
+    def input_means(self, tissue: Tissue) -> np.ndarray:
+        """[patients, features], to notice data unlike the training data."""
+        x = self.scaling(tissue.values)
+        return self.summary.pool(x, tissue)[:, : x.shape[1]]
 
     @property
     def unseen(self) -> np.ndarray:

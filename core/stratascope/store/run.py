@@ -98,11 +98,6 @@ class Run(StoredRun):
         known, outcome = self.cohort.outcome(self.info, self.patients.index)
         return self.patients.iloc[known], outcome
 
-    def scores(self) -> pd.DataFrame:
-        """A column for each output of the model."""
-        by_class = self.patients.filter(regex=r"^score_")
-        return self.patients[["score"]] if by_class.columns.empty else by_class
-
     def survival(self) -> pd.DataFrame:
         """Predicted survival: a row a patient, a column a time."""
         wide = self.table("survival").pivot(index="patient_id", columns="time", values="probability")

@@ -46,6 +46,12 @@ class Sections(Database):
         """Indexed by spot number, in order of section."""
         return self.table("spots").set_index("spot").join(self.sections[["section_id", "patient_id"]], on="section")
 
+    @property
+    def microns(self) -> pd.DataFrame:
+        """Each spot's x and y in microns."""
+        spots = self.spots
+        return spots[["x", "y"]].mul(spots["section"].map(self.sections["microns_per_pixel"]), axis=0)
+
     def image(self, section: int) -> Path:
         return self.path.parents[1] / "images" / self.sections.at[section, "image"]
 

@@ -41,7 +41,7 @@ def bridge(
     if expression not in (None, "measured", "predicted") or genes < 3:
         raise InputError("The bridge takes 'measured' or 'predicted' expression, of at least 3 genes.")
     obs = cohort.spots.rename(columns={"section_id": "sample_id", "spot_id": "cell_id"})
-    obs[["x", "y"]] = obs[["x", "y"]].mul(obs["section"].map(cohort.sections["microns_per_pixel"]), axis=0)
+    obs[["x", "y"]] = cohort.microns
     if expression == "measured" or (expression is None and run_id is None and cohort.sections["measured"].all()):
         values = _measured(cohort, genes)
     else:

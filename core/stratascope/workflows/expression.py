@@ -64,8 +64,7 @@ def _data(
                 done,
             )
         )
-    microns = spots[["x", "y"]].mul(spots["section"].map(sections["microns_per_pixel"]), axis=0)
-    placed = Spots(np.concatenate(features), microns.to_numpy(), spots["section"].to_numpy())
+    placed = Spots(np.concatenate(features), cohort.microns.to_numpy(), spots["section"].to_numpy())
     return SectionData(
         placed, Measured.of([cohort.counts(section) for section in sections.index]), spots["passed"].to_numpy()
     )

@@ -127,7 +127,7 @@ def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str 
         raise InputError(f"The model needs the marker {some(empty)}, which is empty in '{cohort.name}'.")
     judged = Judged.of(tissue, judges)
     tables = explanation_tables(tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.2, 0.9))
-    tables["shift"], unlike = _shift(run, pd.DataFrame(final.model.score(tissue).means, patient_ids, features))
+    tables["shift"], unlike = _shift(run, pd.DataFrame(final.model.input_means(tissue), patient_ids, features))
     tables["backdrop"] = backdrop = run.patients[["cluster", "umap_1", "umap_2"]]
     embedding, known = judged.embedding(projections), run.table("embedding").iloc[:, 1:].to_numpy()
     cluster, xy = place(embedding, known, backdrop["cluster"].to_numpy(), backdrop.iloc[:, 1:].to_numpy())

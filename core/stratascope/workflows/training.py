@@ -94,7 +94,7 @@ def train(
 
     features = cohort.markers or cohort.cell_types
     tables = explanation_tables(tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.65, 0.9))
-    inputs = long_table(models[-1].score(tissue).means, patient_ids, features, "feature", "mean")
+    inputs = long_table(models[-1].input_means(tissue), patient_ids, features, "feature", "mean")
     tables |= model_tables(all_judges, all_projections) | {"repeats": pd.DataFrame(repeats), "inputs": inputs}
 
     progress(0.9, "Mapping patients")
