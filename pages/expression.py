@@ -36,6 +36,10 @@ if run.has("reliability"):
         args=(run.id, "calibration"),
     )
 tab = tabs(["Genes", "Domains", "Spot map", "Markers", "Best and worst", "Gene graph", "Model", "Shared genes"])
+if run.meta["kind"] == "trained" and tab in ("Domains", "Spot map", "Markers", "Model"):
+    st.caption(
+        "Domains, gates and the map describe the final model, which trained on these spots. They are not held out."
+    )
 
 if tab in ("Genes", "Domains"):
     controls = st.container(horizontal=True)
