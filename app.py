@@ -1,25 +1,38 @@
 """The dashboard's entry point: navigation and access."""
 
 import streamlit as st
-from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from stratascope.errors import InputError
+from stratascope.ui.access import show_account
+from stratascope.ui.guard import gates
 from stratascope.ui.selection import pick_run
+from stratascope.ui.view import pick_filters
 from stratascope.ui.widgets import plain
 
-PAGES = {
-    "Results": {
+RESULTS = {
+    "Explore": {
         "overview": "summarize",
+        "cohort": "bar_chart",
+        "groups": "group_work",
         "map": "scatter_plot",
         "survival": "stacked_line_chart",
         "markers": "biotech",
-        "calibration": "target",
+        "gallery": "grid_view",
         "tissue": "blur_on",
         "regions": "hub",
+        "calibration": "target",
         "evidence": "fact_check",
     },
+    "For clinicians": {"stratification": "stairs", "patient": "person"},
+}
+PAGES = RESULTS | {
     "From H&E": {"expression": "genetics", "sections": "microbiology"},
-    "Data and models": {"import": "upload_file", "quality": "rule", "runs": "play_circle", "predict": "input"},
+    "Data and models": {
+        "import": "upload_file",
+        "quality": "rule",
+        "runs": "play_circle",
+        "predict": "input",
+        "share": "send",
+    },
 }
 
 
@@ -32,17 +45,15 @@ def main() -> None:
         for section, pages in PAGES.items()
     }
     page = st.navigation(sections, expanded=True)
-    pick_run()
-    if target := st.session_state.pop("go_to", None):
-        st.switch_page(target)
     try:
+        pick_run(shows_results=any(page in sections[section] for section in RESULTS))
+        pick_filters()
+        show_account()
+        if target := st.session_state.pop("go_to", None):
+            st.switch_page(target)
         page.run()
     except (InputError, OSError) as error:
         st.error(plain(error))
 
 
-# Streamlit checks the Host of its socket alone; this also covers downloads, against DNS rebinding.
-hosts = Middleware(
-    TrustedHostMiddleware, allowed_hosts=st.get_option("server.allowedHosts") or ["localhost", "127.0.0.1"]
-)
-app = st.App(main, middleware=[hosts])
+app = st.App(main, middleware=gates(st.get_option("server.allowedHosts")))

@@ -7,10 +7,10 @@ from stratascope.outcomes import Classes, Survival
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration, usable_times
 from stratascope.stats.metrics import brier_score, interval, resamples
 from stratascope.stats.survival import kaplan_meier, survival_at
-from stratascope.stats.testing import INFLATION
 from stratascope.ui import expression
 from stratascope.ui.comparison import compare_models
-from stratascope.ui.selection import shown_expression_run, start_page
+from stratascope.ui.selection import shown_expression_run
+from stratascope.ui.view import start_page
 from stratascope.ui.widgets import chart, choose, plain, stop_with
 
 MAIN_MODELS = ["spacey", "loaded", "means", "contacts", "clinical", "clinical and spacey"]
@@ -19,16 +19,19 @@ if expression_run := shown_expression_run(only_if_first=True):
     st.title("Calibration")
     expression.calibration(expression_run)
     st.stop()
-run = start_page("Calibration", "This page compares the model's predictions with what happened.")
+view = start_page("Calibration", "This page compares the model's predictions with what happened.")
+run = view.run
 if run.info is None or "score" not in run.patients:
     stop_with("Calibration needs an outcome, and scores or predicted probabilities.", "import", "Import or load them")
-if (inflation := INFLATION[run.held_out]) is None:
-    stop_with("Calibration is a measure of accuracy, so it needs held-out outputs.", "import", "Load held-out outputs")
-patients, outcome = run.with_outcome()
+if isinstance(view.inflation, str):
+    stop_with(
+        f"Calibration is a measure of accuracy, which does not hold here: {view.inflation}.", "runs", "See the runs"
+    )
+(patients, outcome), inflation = view.with_outcome(), float(view.inflation)
 
 
 def show_brier(values: np.ndarray, without_model: float) -> None:
-    value, low, high = interval(values, inflation or 1)
+    value, low, high = interval(values, inflation)
     st.markdown(
         f"**Brier score {value:.3f}** ({low:.3f} to {high:.3f}). Lower is better; giving everyone the cohort's "
         f"own rate scores {without_model:.3f}."
@@ -74,4 +77,4 @@ with left:
         st.info("This plot needs predicted survival or class probabilities, and the run has scores alone.")
 with right:
     st.subheader("Beside the baselines")
-    compare_models(run, MAIN_MODELS if run.has("models") else None)
+    compare_models(view, MAIN_MODELS if run.has("models") else None)

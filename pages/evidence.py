@@ -11,9 +11,10 @@ from stratascope.stats.groups import by_cluster
 from stratascope.stats.metrics import headline_metric
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.store.database import Database
+from stratascope.ui.access import may_change
 from stratascope.ui.comparison import compare_models
 from stratascope.ui.jobs import evaluation_form, watch_run
-from stratascope.ui.selection import start_page
+from stratascope.ui.view import start_page
 from stratascope.ui.widgets import chart, plain, show_table, stop_with, with_interval
 
 CROP_COLUMNS = {
@@ -24,21 +25,24 @@ CROP_COLUMNS = {
     "important_types": "important types, Pearson",
 }
 
-run = start_page("Evidence", "This page tries to explain the result away, with baselines and controls.")
+view = start_page("Evidence", "This page tries to explain the result away, with baselines and controls.")
+run = view.run
 if run.info is None or "score" not in run.patients or run.held_out == "no":
     stop_with("Evidence needs an outcome and held-out scores.", "runs", "Train a model")
 (patients, outcome), tests, evidence = run.with_outcome(), tests_of(run), run.analysis("evidence")
 metric = headline_metric(outcome)
 accuracy = METRIC_NAMES[metric]
-if run.has("models"):
+if not view.is_whole:
+    st.info("The comparison of models is of the filtered patients. The controls and the verdict are of all.")
+if run.has("models") and may_change():
     with st.expander("Evaluate again" if evidence else "Gather more baselines and the controls", expanded=not evidence):
         evaluation_form(run)
     watch_run("evaluate", run)
-else:
+elif not run.has("models"):
     st.info("The controls refit the model, so they need a run that was trained on this cohort.")
 
 st.header("Does a simpler model do as well?")
-compare_models(run)
+compare_models(view)
 if "added_p" in tests:
     covariates = evidence.meta["covariates"] if evidence else run.cohort.meta["covariates"]
     st.markdown(plain(f"The value that the score adds to {', '.join(covariates)}: {tests['added_p']}."))

@@ -10,6 +10,7 @@ from stratascope.readers.genesets import read_gmt
 from stratascope.stats.expression import pathway_enrichment
 from stratascope.stats.findings import expression_findings
 from stratascope.stats.groups import in_order
+from stratascope.ui.access import may_change
 from stratascope.ui.expression import heading
 from stratascope.ui.files import pick_files
 from stratascope.ui.selection import labelled_expression_runs, open_run, shown_expression_run
@@ -79,7 +80,7 @@ if tab in ("Genes", "Domains"):
         with controls:
             panels = views[choose("Show", views, "show")]
     with controls:
-        opacity = st.slider("Spot opacity", 0.0, 1.0, 0.9)
+        opacity = st.slider("Spot opacity", 0.0, 1.0, 0.9, key="opacity", bind="query-params")
     picture = cohort.thumbnail(section["section"]), (section["width"], section["height"]), opacity
     chart(spots_over_image(own, panels, *picture, ranges), own.drop(columns="section"), "spots")
 elif tab == "Spot map":
@@ -159,7 +160,7 @@ else:
     shared = sorted(set.intersection(*(set(table.loc[table["role"] == "landmark", "gene"]) for table in tables)))
     with st.expander(f"{len(shared)} genes are landmarks in all of these"):
         show_table(pd.DataFrame({"gene": shared}), "shared-genes")
-    if files := pick_files("Gene sets, for pathway enrichment", "gmt", many=True, endings=(".gmt",)):
+    if may_change() and (files := pick_files("Gene sets, for pathway enrichment", "gmt", many=True, endings=(".gmt",))):
         sets = {name: genes for file in files for name, genes in read_gmt(file).items()}
         enriched = pathway_enrichment(shared, set.intersection(*(set(table["gene"]) for table in tables)), sets)
         show_table(enriched, "pathways", enriched.head(200).rename(columns={"q": "FDR"}))

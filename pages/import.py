@@ -6,17 +6,17 @@ from pathlib import Path
 
 import streamlit as st
 from stratascope.errors import Ambiguous, InputError
-from stratascope.jobs import queue
 from stratascope.readers.importing import Inputs, import_cohort, inspect_inputs
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import read_outputs
 from stratascope.settings import TrainSettings
 from stratascope.store.sections import Sections
 from stratascope.ui import section_forms
+from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.files import pick_files
 from stratascope.ui.import_form import Questions, confirm_columns, confirm_outcomes
-from stratascope.ui.jobs import start_training, watch
-from stratascope.ui.selection import pick_cohort, workspace
+from stratascope.ui.jobs import new_job, start_training, watch
+from stratascope.ui.selection import pick_cohort
 from stratascope.ui.widgets import plain, show_table, tabs
 
 HELD_OUT = {
@@ -91,7 +91,7 @@ def cohort_form() -> None:
             raise InputError("Each survival outcome needs a name and all its columns.")
         try:
             with st.spinner("Reading the files", show_time=True):
-                import_cohort(workspace(), name, cells, clinical, options)
+                import_cohort(workspace_to_change(), name, cells, clinical, options)
         except Ambiguous as error:
             if questions.add(error):
                 st.rerun()
@@ -125,7 +125,7 @@ def outputs_form() -> None:
             questions.add(error)
             st.rerun()
         arguments = {"cohort": cohort.name, "outcome": outcome, "held_out": held_out, "options": asdict(options)}
-        job = queue.new_job(workspace())
+        job = new_job()
         job.submit(
             f"Load outputs for {cohort.name}", "load_outputs", outputs=[job.keep(file) for file in files], **arguments
         )
@@ -140,5 +140,6 @@ def sections_form() -> None:
 
 
 st.title("Import")
+stop_unless_may_change()
 forms = {"A cohort": cohort_form, "A model's outputs": outputs_form, "Sections": sections_form}
 forms[tabs(list(forms))]()

@@ -6,34 +6,40 @@ from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
 from stratascope.stats.testing import NOT_HELD_OUT, SMALLEST_GROUP
-from stratascope.ui.selection import compartments, pick_grouping, say_if_one_cluster, start_page
-from stratascope.ui.widgets import chart, choose, plain, show_table, stop_with, tabs
+from stratascope.ui.grouping import compartments, onward, pick_grouping, say_if_one_cluster
+from stratascope.ui.view import start_page
+from stratascope.ui.widgets import chart, choose, link, plain, show_table, stop_with, tabs
 
 OTHERS = "all others"
 MOST_DRAWN = 50
+EXAMPLES = 4
 
-run = start_page("Markers", "This page shows the markers and cell types that set groups of patients apart.")
+view = start_page("Markers", "This page shows the markers and cell types that set groups of patients apart.")
+run = view.run
 if not run.has("profiles"):
     stop_with("This cohort has no cells, so there are no markers to compare.", "import", "Import cells")
 cohort, profiles = run.cohort, run.table("profiles")
 with st.container(horizontal=True):
-    grouping = pick_grouping(run, without=[])
+    grouping = pick_grouping(view)
     sizes = grouping.groups.value_counts(sort=False).loc[lambda count: count > 0]
     testable = np.flatnonzero(np.minimum(sizes, sizes.sum() - sizes) >= SMALLEST_GROUP)
-    group = st.selectbox("Compare", sizes.index, int(testable[-1]) if len(testable) else len(sizes) - 1)
-    other = st.selectbox("With", [OTHERS, *sizes.index.drop(group)])
+    group = choose("Compare", sizes.index, "compare", index=int(testable[-1]) if len(testable) else len(sizes) - 1)
+    other = choose("With", [OTHERS, *sizes.index.drop(group)], "with")
     in_regions = choose("Among", ["Important regions"] * run.has("cells") + ["All cells"], "cells") != "All cells"
 say_if_one_cluster(run)
 if in_regions:
     profiles = profiles[profiles["important"]]
 
-if tabs(["Markers"] * bool(cohort.markers) + ["Cell types"] * bool(cohort.cell_types)) == "Markers":
+of_markers = tabs(["Markers"] * bool(cohort.markers) + ["Cell types"] * bool(cohort.cell_types)) == "Markers"
+if of_markers:
     types = None
     if cohort.cell_types:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             place, compartment_of = st.container(width=260), compartments(run)
             with place:
-                if within := st.selectbox("Within", sorted(set(compartment_of)), None, placeholder="All compartments"):
+                if within := choose(
+                    "Within", sorted(set(compartment_of)), "within", index=None, placeholder="All compartments"
+                ):
                     types = [code for code, name in enumerate(compartment_of) if name == within]
     values, unit = marker_means(profiles, cohort.markers, types), "Mean of {} over the patient's cells"
 else:
@@ -43,8 +49,8 @@ groups = grouping.groups
 values = values.reindex(groups.index)
 against = groups.notna() & (groups != group) if other == OTHERS else groups == other
 table = differential(values[groups == group], values[against])
-by_model = grouping.by_model or in_regions
-if withheld := by_model and run.held_out == "no":
+by_model = bool(grouping.origin.models) or in_regions
+if withheld := "no" in (*grouping.origin.models, *[run.held_out] * in_regions):
     table[["p", "q"]] = np.nan
 if by_model:
     st.caption(
@@ -65,9 +71,23 @@ with left:
         largest = table.head(15).rename(columns={"feature": "name", "difference": "value"}).assign(series=group)
         chart(grouped_bars(largest, "Standardised difference", ".1f"), table, "differences")
 with right:
-    feature = st.selectbox("Distribution of", table["feature"])
+    feature = choose("Distribution of", table["feature"], "feature")
     points = groups.to_frame("group").assign(value=values[feature]).reset_index()
     chart(distribution(values[feature], groups, unit.format(feature)), points, "distribution")
+
+highest = values.loc[groups == group, feature].nlargest(EXAMPLES)
+samples, layer = cohort.samples_of(highest.index), f"Marker {feature}" if of_markers else "Cell type"
+samples = samples.assign(own=cohort.sample_means(samples.index, feature) if of_markers else samples["cells"])
+best = samples.sort_values("own", ascending=False).drop_duplicates("patient_id").set_index("patient_id")["sample_id"]
+with st.container(horizontal=True, vertical_alignment="center", key="examples"):
+    st.caption(plain(f"The samples of {group} with most {feature}:"), width="content")
+    for sample_id in best.reindex(highest.index).dropna():
+        link(
+            "tissue", plain(sample_id), sample=sample_id, left=layer, right="Importance" if run.has("cells") else layer
+        )
+    if run.has("regions"):
+        link("gallery", "Top regions", layer=layer, **grouping.address)
+onward(grouping, group, "survival", "groups")
 
 st.subheader("Each group's profile")
 if len(table) > MOST_DRAWN:

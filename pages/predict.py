@@ -1,13 +1,14 @@
 """Apply a trained run to another cohort."""
 
 import streamlit as st
-from stratascope.jobs import queue
-from stratascope.ui.jobs import watch
-from stratascope.ui.selection import labelled_outcome_runs, pick_cohort, workspace
+from stratascope.ui.access import stop_unless_may_change
+from stratascope.ui.jobs import new_job, watch
+from stratascope.ui.selection import labelled_outcome_runs, pick_cohort
 from stratascope.ui.widgets import plain, show_table, stop_with
 from stratascope.workflows.exporting import run_table, whole
 
 st.title("Predict")
+stop_unless_may_change()
 st.caption(
     "Score, place and explain new samples. Import them as a cohort first; with outcomes, this is an "
     "external validation."
@@ -21,7 +22,7 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     outcome = st.selectbox("Validate against", cohort.outcomes, None, placeholder="The matching outcome, if any")
     if st.button("Predict", type="primary"):
         arguments = {"cohort": cohort.name, "trained_on": model.cohort.name, "run": model.id, "outcome": outcome}
-        queue.new_job(workspace()).submit(f"Predict {cohort.name} from {model.cohort.name}", "predict", **arguments)
+        new_job().submit(f"Predict {cohort.name} from {model.cohort.name}", "predict", **arguments)
 watch(lambda request: request["action"] == "predict")
 
 if applied := next((run for run in runs.values() if run.has("shift") and run.cohort.name == cohort.name), None):

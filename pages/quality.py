@@ -6,13 +6,17 @@ from stratascope.figures.accuracy import histogram, quantile_boxes
 from stratascope.outcomes import Survival
 from stratascope.settings import TrainSettings
 from stratascope.stats.survival import kaplan_meier, median_survival
-from stratascope.ui.selection import pick_cohort
-from stratascope.ui.widgets import chart, plain, show_table
+from stratascope.ui.selection import pick_cohort, shown_run
+from stratascope.ui.view import apply_filters, filters
+from stratascope.ui.widgets import chart, choose, plain, show_table
 
 st.title("Quality")
 with st.container(width=400):
     cohort = pick_cohort()
-samples, clinical = cohort.samples, cohort.clinical
+run = shown_run()
+ids = apply_filters(cohort, run if run and run.cohort.name == cohort.name else None)[1].ids
+clinical = cohort.clinical.loc[ids] if filters() else cohort.clinical
+samples = cohort.samples_of(clinical.index)
 counts = {"Patients": len(clinical), "Images": len(samples), "Cells": samples["cells"].sum()}
 counts |= {"Markers": len(cohort.markers), "Cell types": len(cohort.cell_types)}
 for place, (label, count) in zip(st.columns(len(counts)), counts.items(), strict=True):
@@ -29,11 +33,11 @@ if len(samples):
         small = (samples["cells"] < TrainSettings.min_cells).sum()
         st.caption(f"Images with under {TrainSettings.min_cells} cells, which training leaves out by default: {small}.")
         chart(histogram(samples["cells"], "Cells", "Images"), samples.drop(columns="fingerprint"), "images")
-if cohort.markers:
+if cohort.markers and len(samples):
     with right:
         st.subheader("Markers by batch")
-        marker = st.selectbox("Marker", cohort.markers, label_visibility="collapsed")
-        boxes = cohort.marker_quantiles(marker)
+        marker = choose("Marker", cohort.markers, "marker", label_visibility="collapsed")
+        boxes = cohort.marker_quantiles(marker, samples.index)
         chart(quantile_boxes(boxes, f"{marker}: 5th to 95th percentile, and mean"), boxes, "batches")
 
 st.subheader("Follow-up and events")
@@ -59,7 +63,11 @@ left, right = st.columns(2)
 with left:
     st.subheader("Missing values")
     markers = pd.DataFrame(
-        {"column": cohort.markers, "missing": cohort.meta["missing_values"], "of": f"{counts['Cells']:,} cells"}
+        {
+            "column": cohort.markers,
+            "missing": cohort.meta["missing_values"],
+            "of": f"{cohort.samples['cells'].sum():,} cells",
+        }
     )
     columns = pd.DataFrame(
         {"column": clinical.columns, "missing": clinical.isna().sum(), "of": f"{len(clinical):,} patients"}

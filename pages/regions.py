@@ -5,9 +5,11 @@ from stratascope.figures.markers import heatmap
 from stratascope.figures.patients import grouped_bars
 from stratascope.stats.regions import ExplainedCells, important_against_all, mean_over_patients
 from stratascope.store.run import Run
+from stratascope.ui.access import may_change
+from stratascope.ui.grouping import compartments, pick_grouping
 from stratascope.ui.jobs import start_on_run, watch_run
-from stratascope.ui.selection import compartments, pick_grouping, start_page
-from stratascope.ui.widgets import chart, download, stop_with, tabs
+from stratascope.ui.view import start_page
+from stratascope.ui.widgets import chart, choose, choose_many, download, link, stop_with, tabs
 
 MOST_RANKED = 40
 
@@ -17,13 +19,16 @@ def explained_cells(run: Run) -> ExplainedCells:
     return ExplainedCells.of(run)
 
 
-run = start_page("Regions", "This page describes the cells that the model finds important.")
+view = start_page("Regions", "This page describes the cells that the model finds important.")
+run = view.run
 if not run.has("cells"):
     stop_with("This page needs cell or edge importance.", "import", "Load outputs")
 types = run.cohort.cell_types
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    groups = pick_grouping(run, without=[]).groups
-    group = st.selectbox("Patients", groups.cat.remove_unused_categories().cat.categories, None, placeholder="All")
+    groups = pick_grouping(view).groups
+    group = choose(
+        "Patients", groups.cat.remove_unused_categories().cat.categories, "patients", index=None, placeholder="All"
+    )
     compartment_of = compartments(run) if types else []
 patients = groups.index if group is None else groups.index[groups == group]
 st.caption("Descriptive: bars are means over patients with 95% intervals, and nothing here is a test of outcome.")
@@ -47,34 +52,43 @@ if tab == "Cell types":
 elif tab == "Zones":
     if not (tumour := in_compartment("Tumour")):
         stop_with("Say which cell types are tumour, under Compartments.")
-    margin = st.slider("Width of the peritumoural zone, in cells", 1, 10, 3, width=320)
+    margin = st.slider(
+        "Width of the peritumoural zone, in cells", 1, 10, 3, key="margin", bind="query-params", width=320
+    )
     shares, importance = explained_cells(run).by_zone(codes(tumour), margin, patients)
     chart(grouped_bars(shares, "Share of cells"), shares, "zones")
     chart(grouped_bars(importance, "Mean importance", ".2f"), importance, "importance-by-zone")
     st.caption("In the core, most cells within two contacts are tumour cells.")
 elif tab == "Contacts":
     with st.container(horizontal=True):
-        own = st.multiselect("Cells of type", types, in_compartment("Immune")[:1])
-        partners = st.multiselect("Touching cells of type", types, in_compartment("Tumour"))
+        own = choose_many("Cells of type", types, "type", default=in_compartment("Immune")[:1])
+        partners = choose_many("Touching cells of type", types, "touching", default=in_compartment("Tumour"))
     if not (own and partners):
         stop_with("Choose the cell types on both sides.")
     shares = explained_cells(run).touching(codes(own), codes(partners), groups)
     chart(grouped_bars(shares, "Share of the cells that touch a partner"), shares, "contacts")
-    st.page_link("pages/tissue.py", label="Draw such contacts on the tissue", icon=":material/arrow_forward:")
+    link("tissue", "Draw such contacts on the tissue", type=own, touching=partners)
 elif tab == "Neighbourhoods":
     if (enrichment := run.analysis("enrichment")) is None:
         st.info("This shuffles cell types within each image, to see which types touch more than by chance.")
-        if st.button("Compute neighbourhood enrichment", type="primary"):
+        if may_change() and st.button("Compute neighbourhood enrichment", type="primary"):
             start_on_run("Neighbourhood enrichment", "enrichment", run)
         watch_run("enrichment", run)
     else:
         table = enrichment.table("enrichment")
         rows = table[
             table["cells"]
-            == st.segmented_control("Among", table["cells"].unique(), default="Important cells", required=True)
+            == st.segmented_control(
+                "Among",
+                table["cells"].unique(),
+                default="Important cells",
+                required=True,
+                key="among",
+                bind="query-params",
+            )
         ]
         chart(heatmap(rows.pivot(index="type", columns="neighbour", values="z"), "z"), rows, "enrichment")
-        st.caption("Over all patients' cells, against types shuffled within each image.")
+        st.caption("Over all patients' cells whatever the filters, against types shuffled within each image.")
 elif not run.has("feature_masks"):
     st.info("This run has no feature masks. Load a table of patient_id, feature and mask.")
 else:

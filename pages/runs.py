@@ -6,8 +6,9 @@ from stratascope.figures.accuracy import intervals_plot, learning_curves
 from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, ExpressionSettings, TrainSettings
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
+from stratascope.ui.access import may_change, stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.jobs import evaluation_form, start_training, watch
-from stratascope.ui.selection import labelled_runs, open_run, pick_cohort, workspace
+from stratascope.ui.selection import labelled_runs, open_run, pick_cohort
 from stratascope.ui.widgets import chart, plain, show_table, with_interval
 
 NUMBERS = {
@@ -39,7 +40,7 @@ def training_form() -> None:
         start = st.button("Train", type="primary", disabled=outcome is None or cohort.samples.empty)
         with st.popover("Delete cohort"):
             st.markdown(plain(f"This deletes '{cohort.name}' and all its runs, for good."))
-            st.button("Delete the cohort", on_click=workspace().delete_cohort, args=(cohort.name,))
+            st.button("Delete the cohort", on_click=workspace_to_change().delete_cohort, args=(cohort.name,))
     if start and outcome:
         start_training(cohort.name, outcome, TrainSettings.from_json(chosen))
 
@@ -74,19 +75,24 @@ def comparison(runs: dict[str, Run | ExpressionRun]) -> None:
         )
 
 
+def changes(run: Run | ExpressionRun) -> None:
+    with st.popover("Rename"), st.form(f"rename-{run.id}", border=False):
+        title = st.text_input("Title", run.title, max_chars=100).strip()
+        if st.form_submit_button("Save") and title:
+            run.rename(title)
+            st.rerun()
+    if isinstance(run, Run) and run.has("models"):
+        with st.popover("Evaluate…"):
+            evaluation_form(run)
+    with st.popover("Delete run"):
+        st.button("Delete the run, for good", on_click=workspace_to_change().delete_run, args=(run,))
+
+
 def management(run: Run | ExpressionRun) -> None:
     with st.container(horizontal=True):
         st.button("Open this run", on_click=open_run, args=(run.id,))
-        with st.popover("Rename"), st.form(f"rename-{run.id}", border=False):
-            title = st.text_input("Title", run.title, max_chars=100).strip()
-            if st.form_submit_button("Save") and title:
-                run.rename(title)
-                st.rerun()
-        if isinstance(run, Run) and run.has("models"):
-            with st.popover("Evaluate…"):
-                evaluation_form(run)
-        with st.popover("Delete run"):
-            st.button("Delete the run, for good", on_click=workspace().delete_run, args=(run,))
+        if may_change():
+            changes(run)
     if run.has("curves"):
         chart(
             learning_curves(curves := run.table("curves"), higher_is_better=isinstance(run, Run)),
@@ -99,7 +105,9 @@ def management(run: Run | ExpressionRun) -> None:
 
 
 st.title("Runs")
-if workspace().cohort_names() or not workspace().all_runs():
+if not labelled_runs():
+    stop_unless_may_change()
+if may_change() and (workspace().cohort_names() or not labelled_runs()):
     training_form()
 place_for_jobs = st.container()
 if runs := labelled_runs():

@@ -6,36 +6,70 @@ import streamlit as st
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import forest_plot, kaplan_meier_plot
 from stratascope.outcomes import Survival
+from stratascope.stats.comparing import SEARCHED, best_cut, inflation_of
 from stratascope.stats.covariates import covariate_table
 from stratascope.stats.cox import hazard_ratios
+from stratascope.stats.filters import is_continuous
 from stratascope.stats.summaries import curves_by_group, longest_shared_follow_up, rates_by_group, survival_by_group
-from stratascope.stats.testing import INFLATION, LEVEL, compare_groups, compare_pairs
-from stratascope.ui.selection import clinical_of, pick_grouping, say_if_one_cluster, start_page
-from stratascope.ui.widgets import chart, choose, plain, show_table, stop_with, tabs, with_interval
+from stratascope.stats.testing import LEVEL, compare_groups, compare_pairs
+from stratascope.store.groups import Origin
+from stratascope.ui.grouping import pick_grouping, say_if_one_cluster
+from stratascope.ui.view import start_page
+from stratascope.ui.widgets import (
+    chart,
+    choose,
+    choose_many,
+    link,
+    plain,
+    show_table,
+    stop_with,
+    switch,
+    tabs,
+    with_interval,
+)
 
-run = start_page("Survival", "This page shows how groups of patients fare.")
+view = start_page("Survival", "This page shows how groups of patients fare.")
+run = view.run
 outcomes = ({run.info.name: run.info} if run.info else {}) | run.cohort.outcomes
 if not outcomes:
     stop_with("This cohort has no outcome. Import it again with one.", "import", "Import a cohort")
 with st.container(horizontal=True):
     info = outcomes[choose("Outcome", outcomes, "outcome") if len(outcomes) > 1 else next(iter(outcomes))]
-    grouping = pick_grouping(run, without=info.columns)
+    grouping = pick_grouping(view, without=info.columns)
+    numbers = {
+        f"{name} (clinical)" if name == "Score" else name: values
+        for name, values in view.clinical.items()
+        if name not in info.columns and is_continuous(values)
+    }
+    numbers = ({"Score": view.patients["score"]} if "score" in view.patients else {}) | numbers
+    cut = (
+        None
+        if info.classes
+        else choose("Or search for the best cut of", numbers, "cut", index=None, placeholder="None")
+    )
 say_if_one_cluster(run)
 
-groups = grouping.groups.dropna()
+origin = grouping.origin
+if cut:
+    origin = view.filtered.origin | (Origin(models=(run.held_out,)) if cut == "Score" else Origin((numbers[cut].name,)))
+groups, inflation = (numbers[cut] if cut else grouping.groups).dropna(), inflation_of(origin, run.cohort, info)
 known, outcome = run.cohort.outcome(info, groups.index)
 groups = groups.iloc[known]
 if groups.empty:
     stop_with("No patient has both this outcome and a group.")
-test = compare_groups(groups.cat.codes.to_numpy(), outcome, grouping.inflation)
 method = "Log-rank test" if isinstance(outcome, Survival) else "Chi-square test"
-corrected = ", corrected for cross-validation" if grouping.inflation == 2 else ""
+corrected = ", corrected for cross-validation" if inflation == 2 else ""
+if cut and isinstance(outcome, Survival):
+    groups, test = best_cut(groups, outcome, inflation)
+    corrected, inflation = f"{corrected or ', corrected'}{' and' * bool(corrected)} for the search", SEARCHED
+else:
+    test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation)
 st.markdown(f"**{method}{corrected}: {plain(test)}**, among {len(groups):,} patients.")
 
 
 def pairs() -> None:
     st.caption(f"{method}s of each pair{corrected}, before and after Holm's correction.")
-    table = compare_pairs(groups.array, outcome, grouping.inflation)
+    table = compare_pairs(groups.array, outcome, inflation)
     show_table(table, "pairs", table.dropna(axis=1, how="all").rename(columns={"p_holm": "p, after Holm"}))
 
 
@@ -53,13 +87,27 @@ if not isinstance(outcome, Survival):
 
 curves = curves_by_group(groups, outcome)
 chart(kaplan_meier_plot(curves, info.unit), curves, "kaplan-meier")
+if not cut:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption("What sets it apart:", width="content")
+        for name in groups.cat.remove_unused_categories().cat.categories if run.has("profiles") else ():
+            link("markers", plain(name), compare=name, **grouping.address)
+        link("groups", "Clinical columns", **grouping.address)
 tab = tabs(["Groups", "Pairs", "Adjusted hazard ratios"])
 widened = " Intervals and p-values for the model's term are widened for cross-validation."
 
 if tab == "Groups":
     longest = longest_shared_follow_up(curves)
-    until = st.number_input("Restricted mean up to", 0.0, longest, float(np.floor(longest) or longest), width=200)
-    ratios = hazard_ratios(groups.to_frame("group"), outcome, grouping.inflation)
+    until = st.number_input(
+        "Restricted mean up to",
+        0.0,
+        longest,
+        float(np.floor(longest) or longest),
+        key="until",
+        bind="query-params",
+        width=200,
+    )
+    ratios = hazard_ratios(groups.to_frame("group"), outcome, inflation)
     table = survival_by_group(curves, until).join(ratios[["hazard_ratio", "ci_low", "ci_high", "p", "note"]])
     shown = table[["group", "patients", "events"]].assign(
         median=with_interval(table, "median", "median_low", "median_high", "not reached"),
@@ -69,16 +117,19 @@ if tab == "Groups":
         note=table["note"],
     )
     show_table(table, "groups", shown.rename(columns={"mean": "restricted mean", "ratio": "hazard ratio"}))
-    st.caption("In brackets, 95% intervals." + widened * (grouping.inflation == 2))
+    st.caption("In brackets, 95% intervals." + widened * (inflation == 2))
 elif tab == "Pairs":
     pairs()
 else:
-    offered = [name for name in clinical_of(run) if name not in (*info.columns, grouping.name)]
+    offered = [name for name in view.clinical if name not in (*info.columns, grouping.name)]
     named = [name for name in run.cohort.meta["covariates"] if name in offered]
-    covariates = covariate_table(run.cohort, st.multiselect("Adjust for", offered, named), info.name, groups.index)
-    term, inflation = groups.rename(grouping.name), grouping.inflation
-    if "score" in run.patients and st.toggle("Use the score itself, in place of the groups"):
-        term, inflation = run.patients.loc[groups.index, "score"].rename("Score"), INFLATION[run.held_out]
+    covariates = covariate_table(
+        run.cohort, choose_many("Adjust for", offered, "adjust", default=named), info.name, groups.index
+    )
+    term = groups.rename(cut or grouping.name)
+    if "score" in run.patients and switch("Use the score itself, in place of the groups", "score"):
+        term = run.patients.loc[groups.index, "score"].rename("Score")
+        inflation = inflation_of(view.filtered.origin | Origin(models=(run.held_out,)), run.cohort, info)
     ratios = hazard_ratios(
         pd.concat([term, covariates.drop(columns=term.name, errors="ignore")], axis=1), outcome, inflation
     )

@@ -1,92 +1,127 @@
 """One sample's cells, and where in them the evidence lies."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pandas as pd
 import streamlit as st
-from stratascope.figures.tissue import Panel, tissue_plot
-from stratascope.ui.selection import start_page
-from stratascope.ui.widgets import chart, choose, plain, stop_with
+from stratascope.figures.raster import Window, region_window, spacing_of
+from stratascope.figures.tissue import (
+    MOST_CELLS_WITH_EDGES,
+    MOST_SINGLE_CELLS,
+    Overlays,
+    layers_of,
+    panel_of,
+    tissue_plot,
+)
+from stratascope.store.underlays import underlay_of
+from stratascope.ui.tissue import describe_lasso, image_form
+from stratascope.ui.view import start_page
+from stratascope.ui.widgets import chart, choose, choose_many, link, plain, stop_with, switch
 
-run = start_page("Tissue", "This page shows where in each sample the model finds its evidence.")
-cohort, patients = run.cohort, run.patients
-samples = cohort.samples[cohort.samples["patient_id"].isin(patients.index)].reset_index().set_index("sample_id")
+MOST_REGIONS = 20
+DRAGS = {"Zoom": "select", "Lasso cells": "lasso"}
+
+view = start_page("Tissue", "This page shows where in each sample the model finds its evidence.")
+run, cohort, layers = view.run, view.run.cohort, layers_of(view.run)
+samples = cohort.samples_of(view.ids).reset_index().set_index("sample_id")
 if samples.empty:
     stop_with("This cohort has no cells to draw.", "import", "Import cells")
-controls = st.container(horizontal=True)
-with controls:
-    sample = samples.loc[choose("Sample", samples.index, "sample")]
-cells = run.sample_cells(sample["sample"])
-explained = "importance" in cells and cells["importance"].notna().any()
 
-panels = {}
-if explained:
-    panels["Importance"] = Panel("Importance", cells["importance"], "importance")
-    by_class = {f"Contribution to {name}": f"contribution_{n}" for n, name in enumerate(run.meta["classes"] or [])}
-    signed = {title: column for title, column in by_class.items() if column in cells} or {
-        "Contribution": "contribution"
-    }
-    panels |= {title: Panel(title, cells[column], "signed") for title, column in signed.items() if column in cells}
-if cohort.cell_types:
-    panels["Cell type"] = Panel(
-        "Cell type", pd.Series(pd.Categorical.from_codes(cells["cell_type"], cohort.cell_types))
+
+def zoom_out(*, leave_region: bool = True) -> None:
+    st.query_params.pop("window", None)
+    if leave_region:
+        st.session_state["region"] = None
+
+
+def zoom_in() -> None:
+    for box in st.session_state["chart-tissue"].selection.box:
+        (left, right), (top, bottom) = sorted(box["x"]), sorted(box["y"])
+        st.query_params["window"] = ",".join(f"{side:.8g}" for side in astuple(Window(left, top, right, bottom)))
+
+
+with st.container(horizontal=True):
+    sample = samples.loc[choose("Sample", samples.index, "sample", on_change=zoom_out)]
+    titles = [choose("Left", layers, "left"), choose("Right", layers, "right", index=min(1, len(layers) - 1))]
+    number, regions = sample["sample"], {}
+    if run.has("regions"):
+        regions = {f"Region {row.region}": row for row in run.regions(number, MOST_REGIONS).itertuples()}
+    on_change = {"on_change": zoom_out, "kwargs": {"leave_region": False}}
+    region = choose("Go to", regions, "region", index=None, placeholder="The whole sample", **on_change)
+wanted = ["important", *(layers[title][0] for title in titles)]
+cells = run.sample_cells([number], wanted)
+xy, window = cells[["x", "y"]].to_numpy(), Window.parse(st.query_params.get("window", ""))
+if window is None and region:
+    window = region_window(regions[region], spacing_of(xy))
+shown = int(window.holds(xy).sum()) if window else len(cells)
+if shown <= MOST_SINGLE_CELLS:
+    cells["cell_id"] = cohort.ids_of_cells(number, cells.index[window.holds(xy)] if window else cells.index)
+
+explained = "important" in cells and cells["important"].eq(True).any()
+important = cells["important"].eq(True).to_numpy(bool, na_value=False) if explained else np.zeros(len(cells), bool)
+overlays, underlay = dict[str, object](), underlay_of(cohort, number)
+with st.container(horizontal=True, vertical_alignment="center"):
+    drag = st.segmented_control(
+        "Drag to", DRAGS, default="Zoom", required=True, key="drag", bind="query-params", label_visibility="collapsed"
     )
-panels |= {f"Marker {name}": Panel(name, cells[f"m{n}"]) for n, name in enumerate(cohort.markers)}
-with controls:
-    left = choose("Left", panels, "left")
-    right = choose("Right", panels, "right", index=min(1, len(panels) - 1))
-
-outlined, edges, contacts = np.zeros(len(cells), bool), np.empty((0, 2), int), np.empty((0, 2), int)
-if explained:
-    important = cells["important"].eq(True).fillna(False).to_numpy(bool)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        outlined = important & st.toggle("Region outlines", True)
-        with_edges, ends = st.toggle("Graph edges"), [list[str](), list[str]()]
-        if cohort.cell_types:
-            with st.popover("Contacts between important cells"):
-                ends = [
-                    st.multiselect(label, cohort.cell_types) for label in ("Cells of type", "Touching cells of type")
-                ]
-    if with_edges or all(ends):
-        pairs = (
-            pd.Index(cells["cell"])
-            .get_indexer(run.edges(sample["sample"])[["source", "target"]].to_numpy().ravel())
-            .reshape(-1, 2)
-        )
-        edges = pairs if with_edges else edges
-        if all(ends):
-            first, second = ((important & panels["Cell type"].values.isin(end).to_numpy())[pairs] for end in ends)
-            contacts = pairs[(first & second[:, ::-1]).any(axis=1)]
-elif run.has("cells"):
-    st.info("This image was not explained: it has too few cells, or no importance was loaded for it.")
-else:
-    st.info("Load cell or edge importance to see where the evidence lies.")
-
-patient = patients.loc[sample["patient_id"]]
-facts = [f"Patient {sample['patient_id']}", f"{len(cells):,} cells"]
+    if window:
+        st.button("Zoom out", icon=":material/zoom_out:", on_click=zoom_out)
+    if explained and switch("Region outlines", "outlines", True):
+        overlays["outlined"] = important
+    if underlay and switch("Original image", "image", True):
+        opacity = st.slider("Cells' opacity", 0.0, 1.0, 0.7, 0.1, key="opacity", bind="query-params", width=160)
+        overlays |= {"underlay": underlay, "opacity": opacity}
+    with_edges, ends = explained and switch("Graph edges", "edges"), [list[str]()]
+    if explained and cohort.cell_types:
+        with st.popover("Contacts between important cells"):
+            sides = {"Cells of type": "type", "Touching cells of type": "touching"}
+            ends = [choose_many(label, cohort.cell_types, key) for label, key in sides.items()]
+    image_form(cohort, sample.name)
+facts = [f"Patient {sample['patient_id']}", f"{shown:,} of {len(cells):,} cells" if window else f"{len(cells):,} cells"]
+patient = view.patients.loc[sample["patient_id"]]
 facts += [f"cluster {patient['cluster']}"] if "cluster" in patient else []
 facts += [f"score {patient['score']:+.2f}"] if "score" in patient else []
 facts += [f"this image contributes {cells['contribution'].sum():+.2f}"] if explained and "contribution" in cells else []
-facts += [f"{len(contacts):,} contacts in bold"] if len(contacts) else []
+if (with_edges or all(ends)) and shown > MOST_CELLS_WITH_EDGES:
+    st.info(f"Zoom in to under {MOST_CELLS_WITH_EDGES:,} cells to see edges and contacts.")
+elif with_edges or all(ends):
+    pairs = cells.index.get_indexer(run.edges([number])[["source", "target"]].to_numpy().ravel()).reshape(-1, 2)
+    overlays |= {"edges": pairs} if with_edges else {}
+    if all(ends):
+        types = panel_of(run, run.sample_cells([number], ["cell_type"]), "Cell type").values
+        first, second = ((important & types.isin(end).to_numpy())[pairs] for end in ends)
+        overlays["contacts"] = contacts = pairs[(first & second[:, ::-1]).any(axis=1)]
+        facts.append(f"{len(contacts):,} contacts in bold")
+if not explained and run.has("cells"):
+    st.info("This image was not explained: it has too few cells, or no importance was loaded for it.")
+elif not explained:
+    st.info("Load cell or edge importance to see where the evidence lies.")
 st.markdown(plain(" · ".join(facts)))
 
 
 def as_table() -> pd.DataFrame:
-    columns = [
-        cells.filter(["cell_id", "x", "y", "region"]),
-        *(panel.values.rename(panel.title) for panel in panels.values()),
-    ]
-    return pd.concat(columns, axis=1)
+    whole = run.sample_cells([number], ["cell_id", "region", *(column for column, _ in layers.values())])
+    panels = (panel_of(run, whole, title) for title in layers)
+    return pd.concat(
+        [whole.filter(["cell_id", "x", "y", "region"]), *(p.values.rename(p.title) for p in panels)], axis=1
+    )
 
 
-chart(
-    tissue_plot(cells, [panels[left], panels[right]], outlined=outlined, edges=edges, contacts=contacts),
-    as_table,
-    "tissue",
-)
+figure = tissue_plot(cells, [panel_of(run, cells, title) for title in titles], Overlays(**overlays), window)  # type: ignore[arg-type]
+figure.update_layout(dragmode=DRAGS[drag])
+selection = chart(figure, as_table, "tissue", on_select=zoom_in, selection_mode=("box", "lasso")).selection
+if shown > MOST_SINGLE_CELLS:
+    st.caption("Every cell is drawn, and those on one pixel are blended. Drag a box to zoom in on single cells.")
 if explained:
     raised = f"towards '{run.meta['classes'][-1]}'" if len(run.meta["classes"] or ()) == 2 else "up"
     st.caption(
-        "**Importance** marks the cells that support this patient's score, high or low; outlines "
-        "enclose the top share. "
-        f"**Contribution** has a sign: orange cells push the score {plain(raised)}, and blue cells the other way."
+        "**Importance** marks the cells that support this patient's score, high or low; outlines enclose the top "
+        f"share. **Contribution** has a sign: orange cells push the score {plain(raised)}, and blue cells the other "
+        "way."
     )
+for lasso in selection.lasso[:1]:
+    describe_lasso(run, number, np.c_[lasso["x"], lasso["y"]])
+with st.container(horizontal=True):
+    link("patient", "This patient's sheet", patient=sample["patient_id"])
+    link("gallery", "Other patients' regions")

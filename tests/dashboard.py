@@ -19,11 +19,15 @@ local = build_opener(ProxyHandler({}))
 expect.set_options(timeout=PATIENCE_MS)
 
 
-@contextmanager
-def serving(workspace, *options, command=(STRATASCOPE, "serve", "--no-browser"), port_option="--port", **popen):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(workspace, *options, command=(STRATASCOPE, "serve", "--no-browser"), port_option="--port", **popen):
+    port = popen.pop("port", None) or free_port()
     environment = os.environ | {"STRATASCOPE_WORKSPACE": str(workspace)} | popen.pop("env", {})
     server = subprocess.Popen([*command, port_option, str(port), *options], env=environment, **popen)
     try:
@@ -83,10 +87,40 @@ class Viewer:
         expect(self.page.locator("h1")).to_have_text(title)
         return self.settle()
 
-    def download(self, name):
+    def download(self, name, kind="csv"):
         with self.page.expect_download() as started:
-            self.page.locator(f".st-key-csv-{name} button:visible").first.click()
+            self.page.locator(f".st-key-{kind}-{name} button:visible").first.click()
         return started.value.path()
+
+    def follow(self, label, title):
+        self.main.get_by_role("link", name=label).first.click()
+        expect(self.page.locator("h1")).to_have_text(title)
+        return self.settle()
+
+    def type(self, label, text):
+        self.page.get_by_role("textbox", name=label).fill(text)
+        self.page.keyboard.press("Tab")
+        return self.settle()
+
+    def drag(self, *corners):
+        """Across the first plot, through points that are given in the units of its first axes."""
+        plot = self.page.locator(".js-plotly-plot").first
+        plot.scroll_into_view_if_needed()
+        script = """(plot, corners) => corners.map(([x, y]) => {
+            const {xaxis, yaxis} = plot._fullLayout, box = plot.getBoundingClientRect();
+            return [box.x + xaxis._offset + xaxis.l2p(x), box.y + yaxis._offset + yaxis.l2p(y)] })"""
+        first, *rest = plot.evaluate(script, [list(map(float, corner)) for corner in corners])
+        self.page.mouse.move(*first)
+        self.page.wait_for_timeout(150)  # a click counts only on what is hovered
+        self.page.mouse.down()
+        for corner in rest:
+            self.page.mouse.move(*corner, steps=4)
+        self.page.mouse.up()
+        return self.settle()
+
+    @property
+    def count(self):
+        return self.page.locator(".st-key-count").inner_text()
 
     @property
     def charts(self):
@@ -98,11 +132,11 @@ class Viewer:
 
 
 @contextmanager
-def viewing(width=1400, height=1000):
+def viewing(width=1400, height=1000, **context):
     flags = ["--disable-background-networking", "--disable-component-update", "--enable-unsafe-swiftshader"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": width, "height": height})
+        page = browser.new_page(viewport={"width": width, "height": height}, **context)
         page.set_default_timeout(PATIENCE_MS)
         yield Viewer(page)
         browser.close()

@@ -12,7 +12,7 @@ from stratascope.stats.calibration import survival_calibration, time_grid
 from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.metrics import Prediction, brier_score, measure, resamples
 from stratascope.stats.survival import kaplan_meier, median_survival, restricted_mean, survival_at
-from stratascope.stats.testing import compare_groups, compare_pairs
+from stratascope.stats.testing import INFLATION, compare_groups, compare_pairs
 
 REFERENCE = Path(__file__).with_name("reference")
 PATIENTS = pd.read_csv(REFERENCE / "patients.csv")
@@ -48,7 +48,7 @@ def test_log_rank_is_halved_for_model_groups(inflation):
 
 def test_p_is_withheld_for_small_groups_and_outputs_not_held_out():
     assert "fewer than two groups" in compare_groups(np.arange(72) < 9, OUTCOME, 1).withheld
-    assert "held out" in compare_groups(PATIENTS["group"].to_numpy(), OUTCOME, None).withheld
+    assert "held out" in compare_groups(PATIENTS["group"].to_numpy(), OUTCOME, INFLATION["no"]).withheld
 
 
 def test_pairs_with_holm():

@@ -9,9 +9,15 @@ import pandas as pd
 from stratascope.errors import InputError
 from stratascope.readers import importing
 from stratascope.readers.options import ImportOptions, SectionOptions
-from stratascope.settings import BRIDGED_GENES, EvaluateSettings, ExpressionSettings, Progress, TrainSettings
+from stratascope.settings import (
+    BRIDGED_GENES,
+    EvaluateSettings,
+    ExpressionSettings,
+    Progress,
+    ShareOptions,
+    TrainSettings,
+)
 from stratascope.store.cohort import Cohort
-from stratascope.store.sections import ExpressionRun
 from stratascope.store.workspace import Workspace
 from stratascope.workflows import exporting
 
@@ -24,6 +30,7 @@ __all__ = [
     "ImportOptions",
     "InputError",
     "SectionOptions",
+    "ShareOptions",
     "Study",
     "TrainSettings",
 ]
@@ -32,6 +39,10 @@ Data: TypeAlias = "str | Path | pd.DataFrame | AnnData"
 
 def _as_list(data: "Data | Sequence[Data]") -> "list[Data]":
     return list(data) if isinstance(data, list | tuple) else [data]
+
+
+def _as_paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:
+    return [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
 
 
 def _report(cohort: Cohort) -> list[str]:
@@ -77,8 +88,7 @@ class Study:
         """Each path is a sheet of sections, a Space Ranger folder, an .h5ad or an H&E image."""
         from stratascope.readers.sections import import_sections
 
-        files = [Path(path) for path in ([paths] if isinstance(paths, str | Path) else paths)]
-        return import_sections(self.workspace, name, files, options or SectionOptions()).meta["notes"]
+        return import_sections(self.workspace, name, _as_paths(paths), options or SectionOptions()).meta["notes"]
 
     def train_expression(self, cohort: str, settings: ExpressionSettings | None = None) -> str:
         from stratascope.workflows.expression import train_expression
@@ -169,12 +179,35 @@ class Study:
 
     def findings(self, cohort: str, *, run: str | None = None) -> list[str]:
         """The verdict in one sentence, then the figures behind it, warnings and notes."""
-        from stratascope.stats.findings import details, expression_findings, verdict
+        from stratascope.stats.findings import findings
 
-        found = self.workspace.any_run(cohort, run)
-        warnings = [f"Warning: {warning}" for warning in found.meta.get("warnings", [])]
-        lines = expression_findings(found) if isinstance(found, ExpressionRun) else [verdict(found), *details(found)]
-        return [*lines, *warnings, *found.meta["notes"]]
+        return findings(self.workspace.any_run(cohort, run))
+
+    def add_images(
+        self, cohort: str, paths: str | Path | Sequence[str | Path], *, scale: float = 1, sample: str | None = None
+    ) -> list[str]:
+        """Images to draw under the cells, named as their samples. `scale` is a pixel's width in the cells' units."""
+        from stratascope.readers.underlays import add_images
+
+        return add_images(self.workspace.cohort(cohort), _as_paths(paths), scale, sample)
+
+    def report(
+        self, cohort: str, to: str | Path, options: ShareOptions | None = None, *, run: str | None = None
+    ) -> list[str]:
+        """Returns what the file holds, and where the key to its pseudonyms is."""
+        from stratascope.report.page import write_report
+
+        return write_report(self.workspace.run(cohort, run), to, options or ShareOptions())
+
+    def pack(self, cohort: str, to: str | Path, options: ShareOptions | None = None) -> list[str]:
+        from stratascope.sharing.packs import pack
+
+        return pack(self.workspace, cohort, to, options or ShareOptions())
+
+    def unpack(self, file: str | Path, name: str | None = None) -> list[str]:
+        from stratascope.sharing.packs import unpack
+
+        return unpack(self.workspace, file, name)
 
     def table(self, cohort: str, name: str, *, run: str | None = None) -> pd.DataFrame:
         """One of the tables that `stratascope export` writes."""

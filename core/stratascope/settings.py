@@ -1,6 +1,6 @@
 """What a user can choose about training and evaluation, with the defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -149,6 +149,13 @@ class ExpressionSettings(_Settings):
         ranges |= {"depth": (1, 8), "width": (2, 2048), "neighbours": (1, 32), "resolution": (0.01, 10)}
         ranges |= {"contrastive": (0, 10), "temperature": (0.001, 10), "dropout": (0, 0.9), "learning_rate": (1e-6, 1)}
         _check_ranges(self, ranges | {"epochs": (1, 10_000), "patience": (1, 10_000), "seed": (0, 2**31 - 1)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShareOptions:
+    columns: Sequence[str] = ()  # the clinical columns to carry
+    outcomes: Sequence[str] = ()  # none: those that the runs are about
+    keep_ids: bool = False
 
 
 def stage(progress: Progress, message: str, start: float, end: float) -> Callable[[float], None]:

@@ -12,9 +12,10 @@ import pytest
 from cohorts import OPTIONS, QUICK, small_cohort
 from dashboard import CORE_PAGES, expect, local, serving, viewing
 from scipy.stats import chi2
-from stratascope.api import ImportOptions
+from stratascope.api import ImportOptions, ShareOptions
 
 ALL_PAGES = ("", *CORE_PAGES, "regions", "evidence", "import", "quality", "runs", "predict", "expression", "sections")
+ALL_PAGES += ("cohort", "groups", "gallery", "stratification", "patient", "share")
 TRACES = "[...document.querySelectorAll('.js-plotly-plot')].map(plot => plot._fullData)"
 
 
@@ -42,6 +43,11 @@ def test_every_page_has_an_empty_state_under_streamlit_run(viewer, tmp_path):
     [
         *CORE_PAGES,
         "evidence",
+        "cohort",
+        "gallery?layer=Marker+CD8",
+        "survival?cut=Score",
+        "calibration?filter=age+from+40+to+70",
+        "stratification?filter=response+%3D+Progressed&adjust=stage",
         "quality",
         "runs",
         *(f"map?colour={name}" for name in ("Score", "Outcome", "age", "stage")),
@@ -127,23 +133,37 @@ def test_scores_alone_not_held_out(viewer, trained):
     scores = trained.table("small", "predictions")[["patient_id", "score"]].assign(cluster="only")
     trained.load_outputs("small", scores, held_out="unknown", outcome="survival")
     with serving(trained.workspace.folder) as url:
-        texts = {page: viewer.open(f"{url}/{page}").text for page in ALL_PAGES[:8]}
+        texts = {page: viewer.open(f"{url}/{page}").text for page in (*ALL_PAGES[:8], "stratification", "patient")}
     assert not [page for page, text in texts.items() if "p = " in text or "p < " in text or "C-index" in text]
     assert "needs embeddings" in texts["map"]
     assert "only one cluster" in texts["survival"]
     assert "High score" in texts["survival"]
 
 
-def test_users_text_stays_text(viewer, study):
-    nasty = "<a href='http://localhost/x'>a</a> ![i](http://localhost/y) **b** www.example.org"
+def test_users_text_stays_text(viewer, study, tmp_path):
+    group = "=1+1 <img src=x> [a](/x) '; DROP TABLE cells; --\""
+    nasty = "<a href='http://localhost/x'>a</a> ![i](http://localhost/y) **b** www.example.org </script>"
     simulated = small_cohort(patients=30)
     cells = simulated.cells.rename(columns={"CD8": nasty}).replace({"P001": f"={nasty}", "Tumour": nasty})
     clinical = simulated.clinical.replace({"P001": f"={nasty}", "Progressed": nasty})
     study.import_cohort("c", cells, clinical, ImportOptions(**vars(OPTIONS) | {"markers": [nasty, "PanCK", "SMA"]}))
     study.train("c", "response", QUICK)
     with serving(study.workspace.folder) as url:
-        for page in ("", *CORE_PAGES, "regions", "quality"):
+        for page in ("", *CORE_PAGES, "regions", "quality", "cohort", "gallery", "groups", "stratification", "patient"):
             viewer.open(f"{url}/{page}")
             assert viewer.main.locator("img, svg a, a[href*='/x'], a[href*='example.org']").count() == 0
         assert nasty in viewer.open(f"{url}/markers").text
         assert f"'={nasty}" in pd.read_csv(viewer.open(f"{url}/map").download("map"))["patient_id"].tolist()
+        viewer.open(f"{url}/groups?tab=Make+and+manage").type("Or paste", f"={nasty}\nP002").type("Name for", group)
+        viewer.click("Save as a group").follow("Compare it", "Groups")
+        assert f"{group}: 2 " in viewer.text
+        for page in ("Survival", "Markers", "Gallery", "Cohort"):
+            viewer.go(page)
+            assert viewer.main.locator("img, svg a, a[href*='/x'], a[href*='example.org']").count() == 0
+        assert f"'{group}" in pd.read_csv(viewer.go("Survival").download("kaplan-meier"))["group"].tolist()
+    study.report("c", tmp_path / "report.html", ShareOptions(keep_ids=True))
+    page = viewer.page
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("#tissue .js-plotly-plot").first).to_be_visible()
+    assert page.locator("img, svg a, a[href*='/x']").count() == 0
+    assert nasty in page.locator("#markers").inner_text()

@@ -150,6 +150,10 @@ def parser() -> ArgumentParser:
         server.add_argument("--port", type=int, metavar="N")
         server.add_argument("--no-browser", action="store_true")
         server.add_argument("--import-folder", metavar="FOLDER", help="the import page may read files under it")
+        server.add_argument("--read-only", action="store_true", help="no one may start a job or change anything")
+        server.add_argument("--host", default="localhost", metavar="ADDRESS", help="to listen on (localhost)")
+        server.add_argument("--access", metavar="FILE", help="sign-in by OpenID Connect, and who may view or run jobs")
+        server.add_argument("--no-sign-in", action="store_true", help="let in anyone who can reach that address")
     _import(command("import", "read cells and a clinical table into a cohort"))
     train = command("train", "train SpaCEy, with held-out scores, clusters and explanations", cohort=True)
     train.add_argument("--outcome", metavar="NAME")
@@ -213,6 +217,20 @@ def parser() -> ArgumentParser:
     add = command("export", "write a table as CSV on standard output", cohort=True, run=True).add_argument
     add("table", help="patients, cells, predictions, importance, metrics and more; another name lists them all")
     add("--to", metavar="FILE", help="a new file instead: .csv, or .h5ad for predictions and importance")
+    add = command("add-images", "keep the original images, to draw under the cells", cohort=True).add_argument
+    add("paths", nargs="+", metavar="IMAGE", help="or folders of them, named as their samples")
+    add("--scale", type=float, default=1, metavar="N", help="the width of a pixel, in the cells' units (1)")
+    add("--sample", metavar="ID", help="of one image that has another name")
+    report = command("report", "write a run's five views as one HTML file", cohort=True, run=True)
+    pack = command("pack", "write a cohort and its runs as one file", cohort=True)
+    for sender in (report, pack):
+        sender.add_argument("--to", required=True, metavar="FILE")
+        sender.add_argument("--columns", **_LISTED, help="the clinical columns to carry; by default none")
+        sender.add_argument("--keep-ids", action="store_true", help="carry the real ids, not pseudonyms")
+    pack.add_argument("--outcomes", type=_names, metavar="NAME,NAME", help="by default those of the runs")
+    add = command("unpack", "add a pack's cohort and runs to the workspace").add_argument
+    add("file")
+    add("--name", metavar="COHORT", help="instead of its own")
     command("list", "list the cohorts and their runs")
     delete = command("delete", "delete a run, or a cohort with all its runs", cohort=True).add_mutually_exclusive_group(
         required=True

@@ -4,8 +4,6 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import fields
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from tqdm import tqdm
@@ -14,16 +12,18 @@ from stratascope.api import (
     EvaluateSettings,
     ExpressionSettings,
     ImportOptions,
-    InputError,
     SectionOptions,
+    ShareOptions,
     Study,
     TrainSettings,
 )
-from stratascope.cli.serve import serve
+from stratascope.cli.serve import launch_settings, serve
 from stratascope.errors import counted
+from stratascope.readers.tables import write_csv
+from stratascope.store.files import new_file
 from stratascope.store.sections import Sections
 from stratascope.workflows.demo import DEMO_EXPRESSION, DEMO_OUTCOME, demo_cohort, demo_sections
-from stratascope.workflows.exporting import export_table, write_csv
+from stratascope.workflows.exporting import export_table
 
 
 class _Bar:
@@ -56,17 +56,12 @@ def _export(study: Study, arguments: Namespace) -> None:
     if arguments.to is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
         return write_csv(export_table(study.workspace, cohort, table, run_id), sys.stdout)
-    target = Path(arguments.to)
-    if target.exists() or not target.parent.is_dir() or target.suffix.lower() not in (".csv", ".h5ad"):
-        raise InputError(f"Cannot write '{target}': it must be a new .csv or .h5ad file, in a folder that exists.")
-    with TemporaryDirectory(dir=target.parent) as folder:
-        draft = Path(folder, target.name)
-        if target.suffix.lower() == ".h5ad":
+    with new_file(arguments.to, ".csv", ".h5ad") as draft:
+        if draft.suffix.lower() == ".h5ad":
             study.to_anndata(cohort, table, run=run_id).write_h5ad(draft)
         else:
             with draft.open("w", encoding="utf-8", newline="") as file:
                 write_csv(export_table(study.workspace, cohort, table, run_id), file)
-        draft.replace(target)
 
 
 def _list(study: Study) -> Iterable[str]:
@@ -109,6 +104,8 @@ def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
 def run(arguments: Namespace) -> None:
     bar = _Bar()
     study = Study(arguments.workspace, bar)
+    serves = arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve)
+    launch = launch_settings(arguments) if serves else None  # first, so that a refusal does not wait for the demo
     match arguments.command:
         case "demo" | "train" | "train-expression" | "evaluate" | "predict" | "load-outputs":
             try:
@@ -136,11 +133,21 @@ def run(arguments: Namespace) -> None:
             write_csv([study.enrichment(arguments.cohort, run=arguments.run)], sys.stdout)
         case "export":
             _export(study, arguments)
+        case "add-images":
+            print(*study.add_images(arguments.cohort, arguments.paths, scale=arguments.scale, sample=arguments.sample))
+        case "report":
+            notes = study.report(arguments.cohort, arguments.to, _given(ShareOptions, arguments), run=arguments.run)
+            print(f"Wrote {arguments.to}.", *notes, sep="\n")
+        case "pack":
+            notes = study.pack(arguments.cohort, arguments.to, _given(ShareOptions, arguments))
+            print(f"Wrote {arguments.to}.", *notes, sep="\n")
+        case "unpack":
+            print(*study.unpack(arguments.file, arguments.name))
         case "list":
             print(*_list(study), sep="\n")
         case "delete" if arguments.all:
             study.workspace.delete_cohort(arguments.cohort)
         case "delete":
             study.workspace.delete_run(study.workspace.any_run(arguments.cohort, arguments.run))
-    if arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve):
-        serve(study.workspace, arguments.port, arguments.import_folder, open_browser=not arguments.no_browser)
+    if launch:
+        serve(study.workspace, *launch)

@@ -117,7 +117,7 @@ def grouped_bars(table: pd.DataFrame, title: str, tick_format: str = ".0%") -> g
     figure, names, series = go.Figure(), pd.Index(table["name"].unique()), table.groupby("series", sort=False)
     colours = [theme.RED, theme.BLUE, theme.FAINT] if len(series) == 3 else [theme.RED, theme.FAINT, *theme.PALETTE]
     for (label, rows), colour in zip(series, colours, strict=False):
-        bar = {"error_x": theme.error_bars(rows, "value", "#444444")} if "ci_low" in rows else {}
+        bar = {"error_x": theme.error_bars(rows, "value", theme.GREY)} if "ci_low" in rows else {}
         position = names.get_indexer(rows["name"])
         figure.add_bar(
             x=rows["value"], y=position, orientation="h", name=text(label), marker_color=colour, hoverinfo="x", **bar

@@ -51,7 +51,7 @@ def spots_over_image(
                 "xpad": 4,
             }
             scale = (
-                colour_scale(panel)
+                (colour_scale(panel) or {})
                 | {"colorbar": bar}
                 | dict(zip(("cmin", "cmax"), (ranges or {}).get(panel.title, ()), strict=False))
             )

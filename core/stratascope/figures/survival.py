@@ -6,13 +6,14 @@ import plotly.graph_objects as go
 
 from stratascope.figures import theme
 from stratascope.figures.theme import coloured, styled, text
+from stratascope.stats.calibration import A_YEAR
 
 _RISK_ROW_PIXELS = 22
 _CURVE_PIXELS = 400
 
 
 def _ticks(longest: float, unit: str | None) -> np.ndarray:
-    year = {"days": 365, "weeks": 52, "months": 12}.get(unit or "", 1)
+    year = A_YEAR.get(unit or "", 1)
     base = year if longest >= 3 * year else 1
     decade = 10 ** np.floor(np.log10(longest / base / 8))
     steps = (base * max(decade * factor, 1 if base > 1 else 0) for factor in (1, 2, 5, 10))
@@ -72,6 +73,36 @@ def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
         },
         legend=theme.LEGEND_ABOVE,
     )
+
+
+def patient_curve_plot(predicted: pd.Series, cohort: pd.DataFrame | None, unit: str | None) -> go.Figure:
+    """One patient's predicted survival by time, against the cohort's Kaplan-Meier curve."""
+    own = {"x": [0, *predicted.index], "y": [1, *predicted], "line": {"color": theme.RED, "width": 3}}
+    data = [own | {"name": "This patient, predicted", "mode": "lines"}]
+    if cohort is not None:
+        line = {"color": theme.GREY, "shape": "hv"}
+        data.append({"x": cohort["time"], "y": cohort["survival"], "line": line, "name": "The cohort", "mode": "lines"})
+    layout = {"yaxis": {"range": [0, 1.02], "tickformat": ".0%"}, "legend": theme.LEGEND_ABOVE, "showlegend": True}
+    figure = go.Figure(data, layout | {"xaxis": {"tickvals": _ticks(predicted.index.max() or 1, unit)}})
+    return styled(figure, x=f"Time ({unit})" if unit else "Time", y="Without the event", height=250)
+
+
+def decision_curve_plot(curve: pd.DataFrame) -> go.Figure:
+    """A line for each column but `threshold`; the last two are acting on everyone and on no one."""
+    names = curve.columns[1:]
+    models = [{"color": theme.RED, "width": 3}, {"color": theme.BLUE}]
+    lines = [*models[: len(names) - 2], {"color": theme.GREY}, theme.GUIDE_LINE]
+    data = [
+        {"x": curve["threshold"], "y": curve[name], "name": text(name), "mode": "lines", "line": line}
+        for name, line in zip(names, lines, strict=True)
+    ]
+    top = np.fmax(curve[names].max(axis=None), 0.02)
+    layout = {
+        "xaxis": {"tickformat": ".0%"},
+        "yaxis": {"range": [-0.15 * top, 1.08 * top]},
+        "legend": theme.LEGEND_ABOVE,
+    }
+    return styled(go.Figure(data, layout), x="The risk at which one would act", y="Net benefit", height=360)
 
 
 def forest_plot(ratios: pd.DataFrame) -> go.Figure:

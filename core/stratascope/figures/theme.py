@@ -1,7 +1,7 @@
 """What all figures share: colours that colour-blind readers can tell apart, and users' text kept as text."""
 
 import html
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,11 @@ BLUE, RED, GREY, FAINT = PALETTE[0], PALETTE[4], "#80868B", "#C8CCD0"
 SEQUENTIAL = "Viridis"
 DIVERGING = [[0, "#08519C"], [0.25, "#6BAED6"], [0.5, "#E8E8E8"], [0.75, "#F4A063"], [1, "#A63603"]]
 GUIDE_LINE = {"color": GREY, "width": 1, "dash": "dot"}
+CHART_CONFIG = {"displaylogo": False, "showSendToCloud": False, "toImageButtonOptions": {"format": "svg"}}
+UNSEEN = {"mode": "markers", "opacity": 0, "showlegend": False}
 LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
+_MARGIN = {"l": 10, "r": 10, "t": 30, "b": 10}
+_TEMPLATE = {"layout": {"font": {"size": 13}, "xaxis": {"automargin": True}, "yaxis": {"automargin": True}}}
 
 
 def text(value: object) -> str:
@@ -53,9 +57,27 @@ def error_bars(table: pd.DataFrame, value: str, colour: str) -> dict[str, Any]:
 def styled(
     figure: go.Figure, *, x: str | None = None, y: str | None = None, height: int = 420, **layout: Any
 ) -> go.Figure:
-    figure.update_layout(template="none", height=height, margin={"l": 10, "r": 10, "t": 30, "b": 10}, font_size=13)
-    figure.update_xaxes(automargin=True).update_yaxes(automargin=True)
-    return figure.update_layout(xaxis_title=x and text(x), yaxis_title=y and text(y), **layout)
+    titles = {f"{axis}axis_title": text(title) for axis, title in (("x", x), ("y", y)) if title}
+    return figure.update_layout(template=_TEMPLATE, height=height, margin=_MARGIN, **titles, **layout)
+
+
+def axis_suffix(number: int) -> str:
+    return str(number + 1) if number else ""
+
+
+def panel_grid(titles: Sequence[str], columns: int, gaps: tuple[float, float]) -> dict[str, Any]:
+    """The layout of titled panels, row by row. `make_subplots` takes ten times as long."""
+    rows, layout = -(-len(titles) // columns), dict[str, Any](annotations=[])
+    width, height = (1 + gaps[0]) / columns, (1 + gaps[1]) / rows
+    for number, title in enumerate(titles):
+        left, top, axes = number % columns * width, 1 - number // columns * height, axis_suffix(number)
+        layout[f"xaxis{axes}"] = {"domain": [left, min(1, left + width - gaps[0])], "anchor": f"y{axes}"}
+        layout[f"yaxis{axes}"] = {"domain": [max(0, top - height + gaps[1]), top], "anchor": f"x{axes}"}
+        place = {"x": left + (width - gaps[0]) / 2, "y": top, "xanchor": "center", "yanchor": "bottom"}
+        layout["annotations"].append(
+            {"text": text(title), "showarrow": False, "xref": "paper", "yref": "paper", **place}
+        )
+    return layout
 
 
 def rows_height(rows: int) -> int:

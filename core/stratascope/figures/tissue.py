@@ -1,25 +1,26 @@
 """One sample's cells, in panels side by side, at true aspect and with y pointing down as in the image."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import shapely
-from plotly.subplots import make_subplots
-from scipy.spatial import KDTree
 
 from stratascope.figures import theme
-from stratascope.figures.theme import coloured, styled, text
+from stratascope.figures.raster import Canvas, Window, data_address, spacing_of
+from stratascope.figures.theme import coloured, styled
+from stratascope.store.run import Run
+from stratascope.store.underlays import Underlay
 
-_PANEL_PIXELS = 470
-_MOST_VECTOR_CELLS = 1500
-_BAR_BELOW: dict[str, Any] = {
+MOST_SINGLE_CELLS = 1500
+MOST_CELLS_WITH_EDGES = 20_000
+_SCALE_SAMPLE = 100_000
+_BAR_BELOW = {
     "orientation": "h",
     "thickness": 10,
-    "len": 0.4,
     "xanchor": "left",
     "y": -0.01,
     "yanchor": "top",
@@ -35,6 +36,33 @@ class Panel:
     kind: str = "marker"  # or "importance", or "signed"
 
 
+@dataclass(frozen=True)
+class Overlays:
+    outlined: np.ndarray | None = None  # marks cells
+    edges: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))  # pairs of row numbers
+    contacts: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))  # the same, drawn bold
+    underlay: Underlay | None = None
+    opacity: float = 1  # of the cells
+
+
+def layers_of(run: Run) -> dict[str, tuple[str, str]]:
+    """What a panel can show: by title, the column of the run's cells and the kind of colours."""
+    columns, layers = run.cell_columns, {"Importance": ("importance", "importance")}
+    by_class = {f"Contribution to {name}": f"contribution_{n}" for n, name in enumerate(run.meta["classes"] or [])}
+    signed = by_class if "contribution_0" in columns else {"Contribution": "contribution"}
+    layers |= {title: (column, "signed") for title, column in signed.items()}
+    layers = {title: layer for title, layer in layers.items() if layer[0] in columns}
+    layers |= {"Cell type": ("cell_type", "marker")} if run.cohort.cell_types else {}
+    return layers | {f"Marker {name}": (f"m{n}", "marker") for n, name in enumerate(run.cohort.markers)}
+
+
+def panel_of(run: Run, cells: pd.DataFrame, title: str) -> Panel:
+    column, kind = layers_of(run)[title]
+    if column == "cell_type":
+        return Panel(title, pd.Series(pd.Categorical.from_codes(cells[column], run.cohort.cell_types), cells.index))
+    return Panel(title.removeprefix("Marker "), cells[column], kind)
+
+
 def _path(lines: Iterable[np.ndarray]) -> str:
     """Lines [points, 2] as one SVG path."""
     return "".join("M" + "L".join(f"{x:.10g},{y:.10g}" for x, y in line.round(6).tolist()) for line in lines)
@@ -47,9 +75,12 @@ def region_outlines(xy: np.ndarray, spacing: float) -> list[np.ndarray]:
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(area))]
 
 
-def colour_scale(panel: Panel) -> dict[str, Any]:
-    """The extreme half per cent of values share the end colours."""
-    values = panel.values.dropna().to_numpy(float) if panel.values.notna().any() else np.zeros(1)
+def colour_scale(panel: Panel) -> dict[str, Any] | None:
+    """None for groups. The extreme half per cent of values share the end colours."""
+    if not pd.api.types.is_numeric_dtype(panel.values):
+        return None
+    values = panel.values.iloc[:: len(panel.values) // _SCALE_SAMPLE + 1].dropna().to_numpy(float)
+    values = values if len(values) else np.zeros(1)
     if panel.kind == "signed":
         reach = np.quantile(np.abs(values), 0.995) or 1
         return {"colorscale": theme.DIVERGING, "cmin": -reach, "cmax": reach}
@@ -58,52 +89,95 @@ def colour_scale(panel: Panel) -> dict[str, Any]:
     return {"colorscale": colours, "cmin": values.min(), "cmax": top if top > values.min() else values.max()}
 
 
+def key_traces(values: pd.Series, scale: dict[str, Any] | None, start: float, length: float) -> list[dict[str, Any]]:
+    """A colour bar or a legend, with no points of its own."""
+    empty = {"x": [None], "y": [None], "mode": "markers", "hoverinfo": "skip"}
+    if scale:
+        marker = scale | {"color": [scale["cmin"]], "colorbar": _BAR_BELOW | {"x": start, "len": length}}
+        return [empty | {"marker": marker, "showlegend": False}]
+    return [empty | {"name": name, "marker": {"color": colour, "size": 9}} for name, colour, _ in coloured(values)]
+
+
+def picture_at(window: Window, source: str, axes: str = "", **more: Any) -> dict[str, Any]:
+    place = {"x": window.left, "y": window.top, "sizex": window.size[0], "sizey": window.size[1], "sizing": "stretch"}
+    return {"source": source, "xref": f"x{axes}", "yref": f"y{axes}", "layer": "below", **place, **more}
+
+
+def _dots(cells: pd.DataFrame, values: pd.Series, scale: dict[str, Any] | None, **look: float) -> list[dict[str, Any]]:
+    ids = np.array(theme.texts(cells["cell_id"])) if "cell_id" in cells else np.full(len(cells), "")
+    parts: list[tuple[np.ndarray, dict[str, Any], str]] = [(np.flatnonzero(values.isna()), {"color": theme.FAINT}, "")]
+    if scale:
+        numbers = values.to_numpy(np.float32, na_value=np.nan)
+        order = np.argsort(np.abs(numbers))[: np.isfinite(numbers).sum()]  # the strongest on top
+        parts.append((order, {"color": numbers[order], **scale}, ""))
+    else:
+        parts += [(np.flatnonzero(rows), {"color": colour}, name) for name, colour, rows in coloured(values)]
+    traces = []
+    for rows, marker, name in (part for part in parts if len(part[0])):
+        value = "%{fullData.name}" if name else "%{marker.color:.3g}" if "cmin" in marker else "no value"
+        hover = {"text": ids[rows].tolist(), "name": name, "hovertemplate": f"Cell %{{text}}<br>{value}<extra></extra>"}
+        place = {axis: cells[axis].to_numpy()[rows] for axis in "xy"}
+        traces.append({**place, **hover, "mode": "markers", "marker": marker | look, "showlegend": False})
+    return traces
+
+
+def _lines(xy: np.ndarray, view: Window, overlays: Overlays) -> list[tuple[str, str, float]]:
+    """Paths with their colours and widths. They are shapes, which draw far faster than traces."""
+    kinds = (overlays.edges, theme.GREY, 0.6), (overlays.contacts, "#000000", 2.5)
+    return [(_path(xy[pairs[view.holds(xy)[pairs].any(axis=1)]]), *look) for pairs, *look in kinds if len(pairs)]  # type: ignore[misc]
+
+
 def tissue_plot(
-    cells: pd.DataFrame, panels: Sequence[Panel], *, outlined: np.ndarray, edges: np.ndarray, contacts: np.ndarray
+    cells: pd.DataFrame,
+    panels: Sequence[Panel],
+    overlays: Overlays,
+    window: Window | None = None,
+    *,
+    panel_pixels: int = 470,
+    most_single_cells: int = MOST_SINGLE_CELLS,
 ) -> go.Figure:
-    """`outlined` marks cells. `edges` and the bold `contacts` are pairs of row numbers."""
+    """Few cells in the window are drawn one by one, and more as a picture of them all."""
     xy = cells[["x", "y"]].to_numpy()
-    spacing = np.median(KDTree(xy).query(xy[:: len(xy) // 2000 + 1], min(4, len(xy)))[0].max(axis=-1)) or 1
-    extent = np.ptp(xy, axis=0) + 4 * spacing
-    size = float(np.clip(0.85 * spacing * _PANEL_PIXELS / extent.max(), 2.5, 16))
-    figure = make_subplots(cols=len(panels), horizontal_spacing=0.02, subplot_titles=[text(p.title) for p in panels])
-    ids, scatter = np.array(theme.texts(cells["cell_id"])), go.Scattergl if len(xy) > _MOST_VECTOR_CELLS else go.Scatter
-    # Lines are shapes, because no SVG trace can lie above WebGL points.
-    lines = [
-        {"path": _path(xy[edges]), "line": {"color": theme.GREY, "width": 0.6}, "layer": "below"},
-        {"path": _path(xy[contacts]), "line": {"color": "#000000", "width": 2.5}},
-        {"path": _path(region_outlines(xy[outlined], spacing)), "line": {"color": "#222222", "width": 1.3}},
-    ]
-
-    def dots(column: int, rows: np.ndarray, marker: dict[str, Any], hover: str, **trace: Any) -> None:
-        trace |= {"marker": marker | {"size": size}, "hovertemplate": f"Cell %{{text}}<br>{hover}<extra></extra>"}
-        figure.add_trace(scatter(x=xy[rows, 0], y=xy[rows, 1], text=ids[rows], mode="markers", **trace), 1, column)
-
-    has_legend = False
-    for column, panel in enumerate(panels, 1):
-        dots(column, np.flatnonzero(panel.values.isna()), {"color": theme.FAINT}, "no value", showlegend=False)
-        if pd.api.types.is_numeric_dtype(panel.values):
-            values = panel.values.to_numpy(np.float32, na_value=np.nan)
-            order = np.argsort(np.abs(values))[: np.isfinite(values).sum()]  # the strongest on top
-            marker = {
-                "color": values[order],
-                "colorbar": _BAR_BELOW | {"x": (column - 0.9) / len(panels)},
-                **colour_scale(panel),
-            }
-            dots(column, order, marker, "%{marker.color:.3g}", showlegend=False)
+    spacing = spacing_of(xy)
+    rows: np.ndarray | slice = np.flatnonzero(window.holds(xy)) if window else slice(None)
+    view = window or Window.around(xy).grown(2 * spacing)
+    canvas = Canvas(xy[rows], view, spacing, 2 * panel_pixels)
+    single, lines, outline = len(canvas.xy) <= most_single_cells, _lines(xy, view, overlays), None
+    if overlays.outlined is not None and single:
+        lines.append((_path(region_outlines(canvas.xy[overlays.outlined[rows]], spacing)), "#222222", 1.3))
+    elif overlays.outlined is not None:
+        outline = canvas.outline(overlays.outlined[rows])
+    photograph = overlays.underlay and data_address(canvas.photograph(overlays.underlay), "jpeg")
+    size = float(np.clip(0.85 * spacing * panel_pixels / view.size.max(), 2.5, 16))
+    data, images, shapes, legend_rows = list[dict[str, Any]](), [], list[dict[str, Any]](), 0
+    layout = theme.panel_grid([panel.title for panel in panels], len(panels), gaps=(0.02, 0))
+    for number, panel in enumerate(panels):
+        axes, scale, values = theme.axis_suffix(number), colour_scale(panel), panel.values.iloc[rows]
+        # Two unseen corners let a drag select over a picture too.
+        traces = [{"x": [view.left, view.right], "y": [view.top, view.bottom], "hoverinfo": "skip", **theme.UNSEEN}]
+        if photograph:
+            images.append(picture_at(view, photograph, axes))
+        if single:
+            traces += _dots(cells.iloc[rows], values, scale, size=size, opacity=overlays.opacity)
         else:
-            for name, colour, rows in coloured(panel.values):
-                entry = {"name": name, "legendgroup": name, "showlegend": not has_legend}
-                dots(column, rows, {"color": colour}, "%{fullData.name}", **entry)
-            has_legend = True
-        for shape in lines:
-            if shape["path"]:
-                figure.add_shape(type="path", fillcolor="rgba(0, 0, 0, 0)", opacity=1, **shape, row=1, col=column)
-    low, high = xy.min(axis=0) - 2 * spacing, xy.max(axis=0) + 2 * spacing
-    figure.update_xaxes(visible=False, range=[low[0], high[0]], constrain="domain")
-    figure.update_yaxes(visible=False, range=[high[1], low[1]], constrain="domain")
-    figure.update_layout(yaxis_scaleanchor="x", xaxis2_matches="x", yaxis2_matches="y")
-    height = int(np.clip(_PANEL_PIXELS * extent[1] / extent[0], 280, 620)) + 110
-    legend = {"orientation": "h", "y": -0.14, "yanchor": "top", "itemsizing": "constant"}
-    legend_rows = max((p.values.nunique() // 5 + 1 for p in panels if p.values.dtype == "category"), default=0)
-    return styled(figure, height=height + 24 * legend_rows, legend=legend).update_annotations(font_size=14)
+            picture = data_address(canvas.paint(values, scale, outline))
+            images.append(picture_at(view, picture, axes, opacity=overlays.opacity))
+        if scale or not legend_rows:
+            traces += key_traces(values, scale, (number + 0.1) / len(panels), 0.8 / len(panels))
+            legend_rows = legend_rows if scale else values.nunique() // 5 + 1
+        data += [trace | {"xaxis": f"x{axes}", "yaxis": f"y{axes}"} for trace in traces]
+        shapes += [
+            {"type": "path", "xref": f"x{axes}", "yref": f"y{axes}", "path": path, "opacity": 1}
+            | {"line": {"color": colour, "width": width}, "fillcolor": "rgba(0, 0, 0, 0)"}
+            for path, colour, width in lines
+            if path
+        ]
+        for axis, ends in (("x", [view.left, view.right]), ("y", [view.bottom, view.top])):
+            layout[f"{axis}axis{axes}"] |= {"visible": False, "constrain": "domain", "range": ends}
+            layout[f"{axis}axis{axes}"] |= {"matches": axis} if number else {}
+    layout["yaxis"]["scaleanchor"] = "x"
+    # The ground is white in the dark theme too, since the colours are chosen against it.
+    layout |= {"images": images, "shapes": shapes, "plot_bgcolor": "white", "showlegend": True}
+    layout["legend"] = {"orientation": "h", "y": -0.14, "yanchor": "top"}
+    height = int(np.clip(panel_pixels * view.size[1] / view.size[0], 0.6 * panel_pixels, 1.3 * panel_pixels))
+    return styled(go.Figure(data, layout), height=height + 110 + 24 * legend_rows)

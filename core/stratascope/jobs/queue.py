@@ -19,6 +19,7 @@ from filelock import FileLock
 from safetensors.numpy import load_file
 
 from stratascope.errors import InputError
+from stratascope.store.files import write_whole
 from stratascope.store.workspace import Workspace, new_id
 
 ACTIVE = ("queued", "running")
@@ -35,9 +36,7 @@ class Job:
             return {}
 
     def write(self, name: str, **content: Any) -> None:
-        draft = self.folder / f".{name}.json"
-        draft.write_text(json.dumps(content), "utf-8")
-        draft.replace(self.folder / f"{name}.json")
+        write_whole(self.folder / f"{name}.json", json.dumps(content))
 
     def _process(self) -> psutil.Process | None:
         with suppress(psutil.Error, KeyError):

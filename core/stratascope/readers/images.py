@@ -34,27 +34,34 @@ class Slide:
         return self.slide.dimensions
 
     @property
+    def is_tiled(self) -> bool:
+        return not isinstance(self.slide, openslide.ImageSlide)
+
+    @property
     def microns_per_pixel(self) -> float | None:
         """As the scanner recorded it. Plain TIFFs often hold a printing resolution, which is far coarser."""
         recorded = float(self.slide.properties.get(openslide.PROPERTY_NAME_MPP_X, 0))
         return recorded if 0 < recorded < 20 else None
 
     def thumbnail(self) -> Image.Image:
-        if isinstance(self.slide, openslide.ImageSlide):  # Pillow shrinks a JPEG as it decodes it
+        if not self.is_tiled:  # Pillow shrinks a JPEG as it decodes it
             with reading(self.path), Image.open(self.path) as image:
                 image.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
                 return image.convert("RGB")
         return self.slide.get_thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)).convert("RGB")
 
+    def window(self, corner: np.ndarray, size: np.ndarray, pixels: tuple[int, int]) -> Image.Image:
+        """A rectangle of the image, resized. Beyond the edge it is white."""
+        level = self.slide.get_best_level_for_downsample(max(1, size[0] / pixels[0]))
+        sides = np.maximum(1, np.round(size / self.slide.level_downsamples[level])).astype(int).tolist()
+        region = self.slide.read_region(np.round(corner).astype(int).tolist(), level, sides)
+        opaque = Image.new("RGB", region.size, "white")
+        opaque.paste(region, mask=region)
+        return opaque.resize(pixels, Image.Resampling.BICUBIC)
+
     def crop(self, centre: np.ndarray, width: float, pixels: int) -> np.ndarray:
-        """A square `width` pixels wide, as [pixels, pixels, 3]. Beyond the edge it is white."""
-        level = self.slide.get_best_level_for_downsample(max(1, width / pixels))
-        side = max(1, round(width / self.slide.level_downsamples[level]))
-        left, top = np.round(centre - width / 2).astype(int).tolist()
-        region = self.slide.read_region((left, top), level, (side, side))
-        square = Image.new("RGB", region.size, "white")
-        square.paste(region, mask=region)
-        return np.asarray(square.resize((pixels, pixels), Image.Resampling.BICUBIC))
+        """A square `width` pixels wide, as [pixels, pixels, 3]."""
+        return np.asarray(self.window(centre - width / 2, np.full(2, width), (pixels, pixels)))
 
 
 def tissue_grid(thumbnail: Image.Image, size: tuple[int, int], step: float) -> np.ndarray:

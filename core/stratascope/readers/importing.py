@@ -1,5 +1,6 @@
 """Cells and a clinical table, checked and written as a cohort."""
 
+import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -228,7 +229,7 @@ def import_cohort(
 ) -> Cohort:
     path = workspace.new_cohort_path(name)
     inputs = inspect_inputs(cells, clinical, options)
-    with writing(path) as writer:
+    with writing(path, workspace.folder) as writer:
         job = _Import(writer, inputs, options)
         read = job.write_cells(inputs.layout) if inputs.layout else job.write_no_cells(inputs.clinical)
         writer.put_wide("patients", read.patients.sort_index(key=natsort_keygen()).reset_index())
@@ -240,5 +241,6 @@ def import_cohort(
             "notes": job.notes + read.notes,
             "warnings": read.warnings,
             "simulated": simulated,
+            "secret": secrets.token_hex(),
         }
     return Cohort(path)

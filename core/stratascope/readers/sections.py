@@ -1,6 +1,7 @@
 """Tissue sections, measured or H&E alone, checked and written as a cohort of sections."""
 
 import io
+import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -227,7 +228,7 @@ def import_sections(
 ) -> Sections:
     target, entries = workspace.new_cohort_path(name, Sections), _entries(paths, options.within)
     rows, spots, notes = [], [], []
-    with workspace.adding_images() as keep_image, writing(target) as writer:
+    with workspace.adding_images() as keep_image, writing(target, workspace.folder) as writer:
         for number, entry in enumerate(entries):
             try:
                 row, own, image, note = _section(entry, options, writer.scratch)
@@ -242,5 +243,5 @@ def import_sections(
         writer.put("sections", table.drop(columns=["counts", "thumbnail"]))
         writer.put("payloads", table[["section", "counts", "thumbnail"]])
         writer.put("spots", pd.concat(spots, ignore_index=True).rename_axis("spot").reset_index())
-        writer.meta |= {"notes": notes, "simulated": simulated}
+        writer.meta |= {"notes": notes, "simulated": simulated, "secret": secrets.token_hex()}
     return Sections(target)

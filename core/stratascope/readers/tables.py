@@ -4,7 +4,7 @@ import csv
 import gzip
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -168,3 +168,12 @@ def spreadsheet_safe(texts: pd.Series) -> pd.Series:
     """With an apostrophe before any text that a spreadsheet would run as a formula."""
     risky = {text for text in texts.dropna().unique() if isinstance(text, str) and _FORMULA.match(text)}
     return texts.map(lambda text: f"'{text}" if text in risky else text) if risky else texts
+
+
+def write_csv(pieces: Iterable[pd.DataFrame], file: IO[str]) -> None:
+    for number, piece in enumerate(pieces):
+        safe = piece.set_axis(range(piece.shape[1]), axis=1)
+        for column in safe.select_dtypes(exclude=["number", "bool"]):
+            safe[column] = spreadsheet_safe(safe[column].astype(object))
+        header = False if number else list(spreadsheet_safe(piece.columns.to_series().astype(str)))
+        safe.to_csv(file, index=False, header=header, lineterminator="\n")

@@ -10,6 +10,7 @@ from stratascope.stats.survival import kaplan_meier, survival_at
 
 MOST_TIMES = 80
 PATIENTS_A_BIN = 15
+A_YEAR = {"days": 365, "weeks": 52, "months": 12, "years": 1}
 _STEPS = {"days": (1, 5, 10, 36.5, 73, 365), "weeks": (1, 2, 4, 13, 26, 52), "months": (0.5, 1, 2, 3, 6, 12)}
 
 

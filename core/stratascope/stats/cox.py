@@ -1,4 +1,4 @@
-"""Cox regression for reading: hazard ratios, and whether they hold over time."""
+"""Regression for reading: hazard ratios and whether they hold over time, or odds ratios for two classes."""
 
 import warnings
 
@@ -9,9 +9,9 @@ from lifelines.exceptions import ConvergenceError
 from natsort import natsorted
 from scipy.stats import chi2
 
-from stratascope.outcomes import Survival
+from stratascope.outcomes import Classes, Outcome, Survival
 from stratascope.stats.survival import Z_95, kaplan_meier
-from stratascope.stats.testing import NOT_HELD_OUT, SMALLEST_GROUP, TOO_FEW
+from stratascope.stats.testing import SMALLEST_GROUP, TOO_FEW, Inflation
 
 _COLUMNS = ["term", "level", "patients", "events", "hazard_ratio", "ci_low", "ci_high", "p", "proportional_p", "note"]
 _LARGEST_ERROR = 20  # in standard deviations of the column: beyond it the estimate has run off to infinity
@@ -43,7 +43,21 @@ def proportional_hazards_p(design: np.ndarray, outcome: Survival, weights: np.nd
     return chi2.sf(gradient**2 * inverse, 1)
 
 
-def _fit(design: pd.DataFrame, outcome: Survival) -> pd.DataFrame:
+def _cox(design: pd.DataFrame, outcome: Survival) -> tuple[np.ndarray, ...]:
+    table = design.rename(columns=str).assign(time=outcome.time, event=outcome.event)
+    fit = CoxPHFitter().fit(table, "time", "event", fit_options={"precision": 1e-9, "r_precision": 1e-12})
+    weights = fit.params_.to_numpy()
+    return weights, fit.standard_errors_.to_numpy(), proportional_hazards_p(design.to_numpy(), outcome, weights)
+
+
+def _logistic(design: pd.DataFrame, outcome: Classes) -> tuple[np.ndarray, ...]:
+    from statsmodels.discrete.discrete_model import Logit  # slow to import, and seldom needed
+
+    fit = Logit(outcome.label, np.c_[design, np.ones(len(design))]).fit(disp=False)
+    return fit.params[:-1], fit.bse[:-1], np.full(design.shape[1], np.nan)
+
+
+def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     """coefficient, error and proportional_p, for the columns that can be estimated."""
     independent: list[int] = []
     for column in design:
@@ -51,26 +65,24 @@ def _fit(design: pd.DataFrame, outcome: Survival) -> pd.DataFrame:
         if np.linalg.matrix_rank(centred) > len(independent):
             independent.append(column)
     design, nothing = design[independent], pd.DataFrame(columns=["coefficient", "error", "proportional_p"])
-    if not independent or not outcome.event.any():
+    if not independent or not outcome.strata.any():
         return nothing
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # what lifelines warns of shows as a huge error, which is caught below
+        warnings.simplefilter("ignore")  # what the libraries warn of shows as a huge error, which is caught below
         try:
-            table = design.rename(columns=str).assign(time=outcome.time, event=outcome.event)
-            fit = CoxPHFitter().fit(table, "time", "event", fit_options={"precision": 1e-9, "r_precision": 1e-12})
-        except ConvergenceError:
+            estimates = _cox(design, outcome) if isinstance(outcome, Survival) else _logistic(design, outcome)
+        except (ConvergenceError, np.linalg.LinAlgError):
             return nothing
-        weights, errors = fit.params_.to_numpy(), fit.standard_errors_.to_numpy()
-        proportional = proportional_hazards_p(design.to_numpy(), outcome, weights)
-    fitted = pd.DataFrame(dict(zip(nothing, (weights, errors, proportional), strict=True)), index=independent)
-    return fitted[errors * design.std().to_numpy() < _LARGEST_ERROR]
+    fitted = pd.DataFrame(dict(zip(nothing, estimates, strict=True)), index=independent)
+    return fitted[fitted["error"] * design.std() < _LARGEST_ERROR]
 
 
-def hazard_ratios(terms: pd.DataFrame, outcome: Survival, inflation: float | None) -> pd.DataFrame:
+def hazard_ratios(terms: pd.DataFrame, outcome: Outcome, inflation: Inflation) -> pd.DataFrame:
     """One Cox model of all the terms, on patients who have them all. `inflation` applies to the first term.
 
     A number's ratio is per unit; a group's is against the first group with events. A group without events has no
-    ratio, and the others are fitted without it, which is the limit that the likelihood tends to.
+    ratio, and the others are fitted without it, which is the limit that the likelihood tends to. For two classes
+    the model is logistic, an event is the positive class, and the ratios are of odds.
     """
     complete = terms.notna().all(axis=1).to_numpy()
     terms, outcome = terms[complete], outcome[complete]
@@ -79,12 +91,12 @@ def hazard_ratios(terms: pd.DataFrame, outcome: Survival, inflation: float | Non
     for term, values in terms.items():
         if pd.api.types.is_numeric_dtype(values):
             columns[len(rows)] = values.to_numpy(float)
-            rows.append((term, "per unit", len(values), outcome.event.sum(), None))
+            rows.append((term, "per unit", len(values), outcome.strata.sum(), None))
             continue
         has_reference = False
         for level in _levels(values):
             inside = (values == level).to_numpy(bool)
-            events = outcome.event[inside].sum()
+            events = outcome.strata[inside].sum()
             if not events:
                 fitted_on &= ~inside
             elif has_reference:
@@ -96,7 +108,7 @@ def hazard_ratios(terms: pd.DataFrame, outcome: Survival, inflation: float | Non
     design = pd.DataFrame(columns, index=range(len(terms)))[fitted_on]
     fit = _fit(design, outcome[fitted_on]).reindex(table.index).astype(float)
     first = table["term"] == terms.columns[0]
-    error = fit["error"] * np.sqrt(np.where(first, inflation or np.nan, 1))
+    error = fit["error"] * np.sqrt(np.where(first, np.nan if isinstance(inflation, str) else inflation, 1))
     table = table.assign(
         hazard_ratio=np.exp(fit["coefficient"]).mask(table["note"] == "reference", 1),
         ci_low=np.exp(fit["coefficient"] - Z_95 * error),
@@ -108,6 +120,6 @@ def hazard_ratios(terms: pd.DataFrame, outcome: Survival, inflation: float | Non
     reference_size = table["patients"].where(table["note"] == "reference").groupby(table["term"]).transform("max")
     small = np.fmin(table["patients"], reference_size) < SMALLEST_GROUP
     table.loc[small & table["note"].isna(), ["p", "note"]] = np.nan, f"no p-value: {TOO_FEW}"
-    if inflation is None:
-        table.loc[first, ["hazard_ratio", "proportional_p", "note"]] = np.nan, np.nan, NOT_HELD_OUT
+    if isinstance(inflation, str):
+        table.loc[first, ["hazard_ratio", "proportional_p", "note"]] = np.nan, np.nan, inflation
     return table[_COLUMNS]

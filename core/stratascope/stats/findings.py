@@ -15,6 +15,17 @@ METRIC_NAMES = {
     "f1": "F1",
     "brier": "Brier score",
 }
+MODEL_NAMES = {
+    "spacey": "SpaCEy",
+    "loaded": "Loaded outputs",
+    "means": "Patient means",
+    "contacts": "Means and contacts",
+    "network": "SpaCEy's network alone",
+    "clinical": "Clinical columns",
+    "clinical and spacey": "Clinical columns and SpaCEy",
+    "mlp": "Pseudobulk MLP",
+    "positions shuffled": "SpaCEy, positions shuffled",
+}
 
 
 def tests_of(run: Run) -> dict[str, Test]:
@@ -31,6 +42,16 @@ def _main_test(tests: dict[str, Test]) -> Test | None:
 def has_signal(run: Run) -> bool:
     test = _main_test(tests_of(run))
     return test is not None and test.found
+
+
+def no_signal_reason(run: Run) -> str | None:
+    """Why no patient may be given a risk. New patients too few to test go by what the model showed in training."""
+    test = _main_test(tests_of(run))
+    if "source" in run.meta and (test is None or test.withheld):
+        return None if run.meta["source"]["signal"] else "This model showed no signal in the cohort that it trained on."
+    if has_signal(run):
+        return None
+    return f"This run shows no signal. {verdict(run)}"
 
 
 def verdict(run: Run) -> str:
@@ -106,3 +127,9 @@ def expression_findings(run: ExpressionRun) -> list[str]:
         ("daew, before adapting", "coverage_90"): "Before adapting they covered {:.1%}.",
     }
     return lines + [text.format(metrics.at[key, "value"]) for key, text in sentences.items() if key in metrics.index]
+
+
+def findings(run: Run | ExpressionRun) -> list[str]:
+    """The verdict in one sentence, then the figures behind it, warnings and notes."""
+    lines = expression_findings(run) if isinstance(run, ExpressionRun) else [verdict(run), *details(run)]
+    return [*lines, *(f"Warning: {warning}" for warning in run.meta.get("warnings", [])), *run.meta["notes"]]

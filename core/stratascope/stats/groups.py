@@ -7,6 +7,7 @@ from natsort import natsorted
 from stratascope.store.run import Run
 
 MOST_GROUPS = 12
+RISK_GROUP = "Risk group"
 _SCORE_GROUPS = {2: ["Low score", "High score"], 3: ["Low score", "Middle score", "High score"]}
 
 
@@ -31,10 +32,19 @@ def model_groups(run: Run) -> dict[str, pd.Series]:
         found["Cluster"] = clusters_of(run)
     if "score" in patients:
         found |= {"Score halves": by_score(patients["score"], 2), "Score tertiles": by_score(patients["score"], 3)}
+        found[RISK_GROUP] = risk_groups(run)
     for subgroup in run.subgroups():
         cluster = subgroup.table("patients").set_index("patient_id")["cluster"].reindex(patients.index)
         found[f"Clusters within {subgroup.meta['column']}: {subgroup.meta['value']}"] = by_cluster(cluster)
     return found
+
+
+def risk_groups(run: Run) -> pd.Series:
+    names = ["Lower", "Middle", "Higher"]
+    what = f"chance of {run.meta['classes'][-1]}" if run.meta["classes"] else "risk"
+    codes = run.risk_cuts().lt(run.patients["score"], axis=0).sum(axis=1)
+    groups = pd.Categorical.from_codes(codes, [f"{name} {what}" for name in names])
+    return pd.Series(groups, run.patients.index, name=RISK_GROUP)
 
 
 def by_score(score: pd.Series, count: int) -> pd.Series:
@@ -71,3 +81,31 @@ def make_up(groups: pd.Series, values: pd.Series) -> pd.DataFrame:
     return (
         counts.to_frame().assign(share=counts / counts.groupby("group", observed=True).transform("sum")).reset_index()
     )
+
+
+def colourings(run: Run) -> tuple[dict[str, pd.Series], list[str]]:
+    """What the map can be coloured by, the default first; and those of the names that show the outcome."""
+    patients, colours, outcomes = run.patients, dict[str, pd.Series](), dict[str, pd.Series]()
+    if "score" in patients and ("cluster" not in patients or patients["cluster"].nunique() == 1):
+        colours["Score halves"] = by_score(patients["score"], 2)
+    if "cluster" in patients:
+        colours["Cluster"] = clusters_of(run)
+    if "score" in patients:
+        colours["Score"] = patients["score"].rename("Score")
+    if run.info:
+        known = run.cohort.outcome_rows(run.info.name).reindex(patients.index)
+        if run.info.classes:
+            outcomes["Outcome"] = by_column(known["label"])
+        else:
+            outcomes["Outcome"] = by_column(known["event"].map({True: "Event", False: "Censored"}).astype("string"))
+            outcomes["Time to event or last follow-up"] = known["time"].rename(run.info.unit or "Time")
+    colours |= outcomes
+    for name, values in run.cohort.clinical.loc[patients.index].items():
+        colours[f"{name} (clinical)" if name in colours else name] = values
+    return colours, list(outcomes)
+
+
+def as_colours(values: pd.Series) -> pd.Series:
+    """Groups, unless the values are many numbers."""
+    continuous = pd.api.types.is_numeric_dtype(values) and values.nunique() > 5
+    return values if continuous or isinstance(values.dtype, pd.CategoricalDtype) else by_column(values)

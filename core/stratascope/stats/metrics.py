@@ -13,7 +13,7 @@ from scipy import sparse
 from stratascope.outcomes import Classes, Outcome, Survival
 from stratascope.stats.calibration import default_horizon, usable_times
 from stratascope.stats.survival import still_followed
-from stratascope.stats.testing import NOT_HELD_OUT
+from stratascope.stats.testing import Inflation
 
 RESAMPLES = 1000
 COLUMNS = ["model", "metric", "value", "ci_low", "ci_high", "note"]
@@ -138,7 +138,7 @@ def interval(values: np.ndarray, inflation: float, lowest: float = 0) -> tuple[f
 
 
 def metric_tables(
-    predictions: Mapping[str, Prediction], outcome: Outcome, times: np.ndarray, inflation: float | None
+    predictions: Mapping[str, Prediction], outcome: Outcome, times: np.ndarray, inflation: Inflation
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each model's metrics, and the first model's less each other's."""
     weights = resamples(len(outcome))
@@ -146,8 +146,8 @@ def metric_tables(
     first, others = next(iter(measured.values()), {}), list(measured.items())[1:]
 
     def row(model: str, metric: str, values: np.ndarray, lowest: float) -> tuple[object, ...]:
-        if inflation is None:
-            return model, metric, np.nan, np.nan, np.nan, NOT_HELD_OUT
+        if isinstance(inflation, str):
+            return model, metric, np.nan, np.nan, np.nan, inflation
         return model, metric, *interval(values, inflation, lowest), None
 
     metrics = [row(model, name, values, 0) for model in measured for name, values in measured[model].items()]

@@ -45,6 +45,17 @@ def important_against_all(profiles: pd.DataFrame, names: Sequence[str]) -> pd.Da
     return mean_over_patients({"Important cells": important[order], "All cells": every.loc[important.index, order]})
 
 
+def top_regions(run: Run, groups: pd.Series, count: int) -> pd.DataFrame:
+    """For each group, the regions that move the score most, or else hold most importance; at most one a patient."""
+    regions = run.regions(most=3).join(run.cohort.samples[["sample_id", "patient_id"]], on="sample")
+    regions = regions.assign(group=groups.reindex(regions["patient_id"]).array).dropna(subset="group")
+    regions = regions.sort_values(["contribution", "importance"], key=abs, ascending=False).drop_duplicates(
+        "patient_id"
+    )
+    regions["rank"] = regions.groupby("group", observed=True).cumcount()
+    return regions[regions["rank"] < count].sort_values(["group", "rank"], ignore_index=True)
+
+
 def zones(graph: Graph, is_tumour: np.ndarray, margin: int) -> np.ndarray:
     """Core: tumour cells are the majority around a cell. Peritumoural: within `margin` contacts of the core."""
     step = graph.matrix()
@@ -66,7 +77,7 @@ class ExplainedCells:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        cells, edges = run.typed_cells(), run.edges()
+        cells, edges = run.typed_cells(), run.edges(run.cohort.samples.index)
         cells["patient_id"] = cells["sample"].map(run.cohort.samples["patient_id"].astype("category"))
         source, target = (pd.Index(cells["cell"]).get_indexer(edges[end]) for end in ("source", "target"))
         return cls(cells, Graph.from_pairs(len(cells), source, target))

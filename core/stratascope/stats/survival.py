@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from lifelines import KaplanMeierFitter
+from lifelines.statistics import multivariate_logrank_test
 
 from stratascope.outcomes import Survival
 
@@ -19,6 +20,12 @@ def kaplan_meier(outcome: Survival) -> pd.DataFrame:
     columns = {"survival": survival, "ci_low": band.iloc[:, 0], "ci_high": band.iloc[:, 1]}
     columns |= {"at_risk": counts["at_risk"], "events": counts["observed"], "censored": counts["censored"]}
     return pd.DataFrame(columns).rename_axis("time").reset_index()
+
+
+def log_rank(groups: np.ndarray, outcome: Survival) -> tuple[float, int]:
+    """The chi-square and its degrees of freedom, for groups numbered from 0."""
+    result = multivariate_logrank_test(outcome.time, groups, outcome.event)
+    return result.test_statistic, result.degrees_of_freedom
 
 
 def survival_at(curve: pd.DataFrame, time: float) -> tuple[float, float, float]:

@@ -1,8 +1,8 @@
 """Tests of groups and scores against outcome.
 
 `inflation` is what a chi-square is divided by, and what a variance is multiplied by. It is 1 for groups that no model
-made and 2 for cross-validated ones, whose folds share training data. None means that a model may have seen the
-outcomes, so that no test holds.
+made and 2 for cross-validated ones, whose folds share training data. Where no test holds, it is the reason
+instead.
 """
 
 from dataclasses import dataclass
@@ -10,18 +10,23 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from lifelines.statistics import multivariate_logrank_test
 from scipy.stats import chi2, chi2_contingency
 
 from stratascope.outcomes import Outcome, Survival
 from stratascope.stats.regression import fit_ridge, standardise
+from stratascope.stats.survival import log_rank
 
-INFLATION: dict[str, float | None] = {"cross-validated": 2, "external": 1, "no": None}
 SMALLEST_GROUP = 10
 LEVEL = 0.05
 NOT_HELD_OUT = "the outputs are not known to be held out"
 TOO_FEW = f"fewer than two groups have {SMALLEST_GROUP} patients"
 _NO_CONTRAST = "the outcome does not vary"
+Inflation = float | str
+INFLATION: dict[str, Inflation] = {"cross-validated": 2, "external": 1, "no": NOT_HELD_OUT}
+
+
+def strictest(*inflations: Inflation) -> Inflation:
+    return max(inflations, key=lambda inflation: np.inf if isinstance(inflation, str) else inflation)
 
 
 @dataclass(frozen=True)
@@ -46,17 +51,16 @@ def _varies(outcome: Outcome) -> bool:
     return bool(outcome.event.any()) if isinstance(outcome, Survival) else len(np.unique(outcome.label)) > 1
 
 
-def compare_groups(groups: np.ndarray, outcome: Outcome, inflation: float | None) -> Test:
+def compare_groups(groups: np.ndarray, outcome: Outcome, inflation: Inflation) -> Test:
     """The log-rank test, or for classes the chi-square test."""
-    if inflation is None:
-        return Test(withheld=NOT_HELD_OUT)
+    if isinstance(inflation, str):
+        return Test(withheld=inflation)
     if (pd.Series(groups).value_counts() >= SMALLEST_GROUP).sum() < 2:
         return Test(withheld=TOO_FEW)
     if not _varies(outcome):
         return Test(withheld=_NO_CONTRAST)
     if isinstance(outcome, Survival):
-        result = multivariate_logrank_test(outcome.time, pd.factorize(groups)[0], outcome.event)
-        statistic, freedom = result.test_statistic, result.degrees_of_freedom
+        statistic, freedom = log_rank(pd.factorize(groups)[0], outcome)
     else:
         statistic, _, freedom, _ = chi2_contingency(pd.crosstab(groups, outcome.label), correction=False)
     return Test(float(chi2.sf(statistic / inflation, freedom)))
@@ -70,7 +74,7 @@ def holm(p: np.ndarray) -> np.ndarray:
     return corrected
 
 
-def compare_pairs(groups: pd.Categorical, outcome: Outcome, inflation: float | None) -> pd.DataFrame:
+def compare_pairs(groups: pd.Categorical, outcome: Outcome, inflation: Inflation) -> pd.DataFrame:
     rows = []
     for pair in combinations(groups.remove_unused_categories().categories, 2):
         either = groups.isin(pair)
@@ -82,11 +86,11 @@ def compare_pairs(groups: pd.Categorical, outcome: Outcome, inflation: float | N
 
 
 def score_test(
-    scores: np.ndarray, outcome: Outcome, inflation: float | None, covariates: np.ndarray | None = None
+    scores: np.ndarray, outcome: Outcome, inflation: Inflation, covariates: np.ndarray | None = None
 ) -> Test:
     """Whether scores go with what the covariates leave unexplained: a score test, with the permutation variance."""
-    if inflation is None:
-        return Test(withheld=NOT_HELD_OUT)
+    if isinstance(inflation, str):
+        return Test(withheld=inflation)
     design = np.empty((len(scores), 0)) if covariates is None else covariates
     if len(scores) - design.shape[1] < 2 * SMALLEST_GROUP:
         return Test(withheld=f"there are fewer than {2 * SMALLEST_GROUP} patients, beyond one for each covariate")

@@ -6,6 +6,7 @@ of the imported files.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,12 +28,22 @@ def marker_columns(numbers: Sequence[int] | range) -> str:
     return "".join(f", m{number}" for number in numbers)
 
 
+def among(samples: Sequence[int] | pd.Index, column: str = "sample") -> str:
+    """A condition. The range lets DuckDB skip the rest of the file."""
+    numbers = [int(sample) for sample in samples] or [-1]
+    return f"{column} BETWEEN {min(numbers)} AND {max(numbers)} AND {column} IN ({', '.join(map(str, numbers))})"
+
+
 class Cohort(Database):
     FOLDER = "cohorts"
 
     @property
     def name(self) -> str:
         return self.path.stem
+
+    def beside(self, kind: str) -> Path:
+        """The folder of this cohort's saved groups or underlays."""
+        return self.path.parents[1] / kind / self.name
 
     @property
     def markers(self) -> list[str]:
@@ -54,6 +65,9 @@ class Cohort(Database):
     def samples(self) -> pd.DataFrame:
         """Indexed by sample number: sample_id, patient_id, batch, cells, fingerprint."""
         return self.table("samples").set_index("sample")
+
+    def samples_of(self, patient_ids: Sequence[str] | pd.Index) -> pd.DataFrame:
+        return self.samples.loc[lambda samples: samples["patient_id"].isin(patient_ids)]
 
     def outcome_info(self, name: str | None) -> OutcomeInfo:
         """The named outcome; with no name, the only one."""
@@ -85,8 +99,7 @@ class Cohort(Database):
         total = int(self.samples.loc[samples, "cells"].sum())
         arrays = {name: np.empty(total, np.int32) for name in ("sample", "cell", "cell_type")}
         arrays |= {"xy": np.empty((total, 2)), "values": np.empty((total, len(numbers)), np.float32)}
-        wanted = ", ".join(str(int(sample)) for sample in samples) or "NULL"
-        sql = f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE sample IN ({wanted})"
+        sql = f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE {among(samples)}"
         done = 0
         for piece in self.stream(f"{sql} ORDER BY sample, cell"):
             rows = slice(done, done := done + len(piece))
@@ -94,6 +107,21 @@ class Cohort(Database):
                 arrays[name][rows] = piece[name]
             arrays["xy"][rows], arrays["values"][rows] = piece[["x", "y"]], piece.iloc[:, 5:]
         return arrays
+
+    def extent(self, sample: int) -> tuple[float, ...]:
+        """Left, top, right and bottom."""
+        sql = "SELECT min(x), min(y), max(x), max(y) FROM cells WHERE sample = ?"
+        return tuple(self.query(sql, [int(sample)]).iloc[0])
+
+    def sample_means(self, samples: pd.Index, marker: str) -> pd.Series:
+        sql = (
+            f"SELECT sample, avg(m{self.markers.index(marker)}) AS mean FROM cells WHERE {among(samples)} GROUP BY ALL"
+        )
+        return self.query(sql).set_index("sample")["mean"]
+
+    def ids_of_cells(self, sample: int, cells: pd.Index) -> pd.Series:
+        sql = f"SELECT cell, cell_id FROM cells WHERE sample = ? AND {among(cells, 'cell')}"
+        return self.query(sql, [int(sample)]).set_index("cell")["cell_id"]
 
     def cell_ids(self) -> pd.DataFrame:
         return self.query("SELECT sample, cell, cell_id FROM cells")
@@ -108,13 +136,14 @@ class Cohort(Database):
             markers = piece.iloc[:, 5:].set_axis(self.markers, axis=1)
             yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
 
-    def marker_quantiles(self, marker: str) -> pd.DataFrame:
+    def marker_quantiles(self, marker: str, samples: pd.Index) -> pd.DataFrame:
         """For each batch, one marker's mean and its 5th, 25th, 50th, 75th and 95th percentiles."""
         column = f"m{self.markers.index(marker)}"
         boxes = self.query(
             f"SELECT coalesce(batch, 'All cells') AS batch, avg({column}) AS mean, "
             f"quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
-            f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL GROUP BY ALL ORDER BY batch"
+            f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL AND {among(samples)} "
+            "GROUP BY ALL ORDER BY batch"
         )
         return boxes[["batch", "mean"]].join(
             pd.DataFrame(boxes["box"].tolist(), columns=["p5", "p25", "p50", "p75", "p95"])

@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ import pyarrow as pa
 from filelock import FileLock
 
 from stratascope.errors import InputError
+from stratascope.store.files import flush_to_disk, scratch_in
 
 FORMAT_VERSION = 1
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -38,9 +37,10 @@ class Writer:
         self.connection.execute("SET enable_progress_bar = false")
         self.meta: dict[str, Any] = {"format": FORMAT_VERSION, "tables": []}
 
-    def put(self, name: str, table: pd.DataFrame) -> None:
+    def put(self, name: str, table: pd.DataFrame | pa.RecordBatchReader) -> None:
         """Store a table whose column names are ours. NaN becomes NULL."""
-        self.connection.register("incoming", pa.Table.from_pandas(table, preserve_index=False))
+        rows = pa.Table.from_pandas(table, preserve_index=False) if isinstance(table, pd.DataFrame) else table
+        self.connection.register("incoming", rows)
         self.connection.execute(f"CREATE TABLE {name} AS FROM incoming")
         self.connection.unregister("incoming")
         self.meta["tables"].append(name)
@@ -51,21 +51,32 @@ class Writer:
         self.put(name, table.set_axis([f"c{position}" for position in range(table.shape[1])], axis=1))
 
 
-@contextmanager
-def writing(path: Path, *, replace: bool = False) -> Iterator[Writer]:
+def place(draft: Path, path: Path, *, replace: bool = False) -> None:
+    flush_to_disk(draft)
     path.parent.mkdir(parents=True, exist_ok=True)
-    writer = Writer(Path(tempfile.mkdtemp(prefix=".writing-", dir=path.parent)))
-    try:
-        with writer.connection as connection:
-            yield writer
-            writer.meta["created"] = datetime.now(UTC).isoformat()
-            connection.execute("CREATE TABLE meta AS SELECT ? AS json", [json.dumps(writer.meta)])
-        with FileLock(path.parent / ".lock"):
-            if path.exists() and not replace:
-                raise InputError(f"'{path.stem}' exists already. Choose another name, or delete it first.")
-            writer.file.replace(path)
-    finally:
-        shutil.rmtree(writer.scratch, ignore_errors=True)
+    with FileLock(path.parent / ".lock"):
+        if path.exists() and not replace:
+            raise InputError(f"'{path.stem}' exists already. Choose another name, or delete it first.")
+        draft.replace(path)
+
+
+@contextmanager
+def writing(path: Path, workspace: Path, *, replace: bool = False) -> Iterator[Writer]:
+    with scratch_in(workspace) as scratch:
+        try:
+            with (writer := Writer(scratch)).connection as connection:
+                yield writer
+                writer.meta["created"] = datetime.now(UTC).isoformat()
+                connection.execute("CREATE TABLE meta AS SELECT ? AS json", [json.dumps(writer.meta)])
+                connection.execute("CHECKPOINT")  # closing would do this too, but hides a failure
+        except (
+            duckdb.IOException,
+            duckdb.FatalException,
+            duckdb.TransactionException,
+            duckdb.OutOfMemoryException,
+        ) as error:
+            raise InputError(f"Cannot write to the workspace, and nothing was kept: {error}") from error
+        place(writer.file, path, replace=replace)
 
 
 @lru_cache(maxsize=256)

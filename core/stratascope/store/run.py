@@ -8,6 +8,8 @@ Tables, each present only where the run has it:
   metrics        model, metric, value, ci_low, ci_high, note; `differences` has the model's less each baseline's
   cells          sample, cell, importance, important, region, contribution; for many classes, contribution_<n>
   edges          sample, source, target, importance
+  regions        sample, region, cells, importance and contribution summed, left, top, right, bottom
+  cuts           patient_id, low, high: the tertiles of the scores of its model's training patients
   profiles       patient_id, cell_type, important, cells, and each marker's sum m<n> and count n<n>
   feature_masks  patient_id, feature, mask
   trained runs   models, curves, blend, repeats, inputs
@@ -15,7 +17,7 @@ Tables, each present only where the run has it:
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
@@ -23,11 +25,13 @@ import pandas as pd
 
 from stratascope.errors import InputError
 from stratascope.outcomes import Outcome
-from stratascope.store.cohort import Cohort, OutcomeInfo, marker_columns
+from stratascope.store.cohort import Cohort, OutcomeInfo, among
 from stratascope.store.database import Database, Writer, literal, writing
+from stratascope.store.files import write_whole
 
 RUN_FILE = "run.duckdb"
 _TITLE_FILE = "title.txt"
+_TILES_A_SIDE = 5
 
 
 def subgroup_analysis(column: str, value: str) -> str:
@@ -47,9 +51,7 @@ class StoredRun(Database):
         return file.read_text("utf-8") if file.exists() else self.meta["title"]
 
     def rename(self, title: str) -> None:
-        draft = self.path.with_name(f".{_TITLE_FILE}")
-        draft.write_text(title, "utf-8")
-        draft.replace(self.path.with_name(_TITLE_FILE))
+        write_whole(self.path.with_name(_TITLE_FILE), title)
 
     def metrics(self, table: str = "metrics") -> pd.DataFrame:
         """The run's metrics or differences; once it is evaluated, those of all the baselines."""
@@ -60,7 +62,7 @@ class StoredRun(Database):
     def writing_analysis(self, name: str) -> AbstractContextManager[Writer]:
         if not self.path.exists():
             raise InputError("The run was deleted while this ran.")
-        return writing(self.path.with_name(f"{name}.duckdb"), replace=True)
+        return writing(self.path.with_name(f"{name}.duckdb"), self.path.parents[3], replace=True)
 
     def analysis(self, name: str) -> Database | None:
         path = self.path.with_name(f"{name}.duckdb")
@@ -91,12 +93,21 @@ class Run(StoredRun):
     def patients(self) -> pd.DataFrame:
         return self.table("patients").set_index("patient_id")
 
-    def with_outcome(self) -> tuple[pd.DataFrame, Outcome]:
-        """The patients whose outcome is known, and that outcome."""
+    def with_outcome(self, ids: pd.Index | None = None) -> tuple[pd.DataFrame, Outcome]:
+        """The patients, or those of them, whose outcome is known, and that outcome."""
         if self.info is None:
             raise InputError("This run has no outcome to be compared with.")
-        known, outcome = self.cohort.outcome(self.info, self.patients.index)
-        return self.patients.iloc[known], outcome
+        patients = self.patients if ids is None else self.patients.loc[ids]
+        known, outcome = self.cohort.outcome(self.info, patients.index)
+        return patients.iloc[known], outcome
+
+    def scores(self) -> dict[str, pd.DataFrame]:
+        """The model's scores [patients, outputs], and those of the baselines that are stored."""
+        by_class = self.patients.filter(regex=r"^score_\d+$")
+        scores = {self.meta["model"]: by_class if by_class.size else self.patients[["score"]]}
+        for model, rows in self.table("baselines").groupby("model", sort=False) if self.has("baselines") else ():
+            scores[model] = rows.pivot(index="patient_id", columns="output", values="score")
+        return scores
 
     def survival(self) -> pd.DataFrame:
         """Predicted survival: a row a patient, a column a time."""
@@ -109,19 +120,45 @@ class Run(StoredRun):
             found for path in sorted(self.path.parent.glob("subgroup-*.duckdb")) if (found := self.analysis(path.stem))
         ]
 
-    def sample_cells(self, sample: int) -> pd.DataFrame:
-        """One sample's cells with whatever the run knows of them; marker number n is `m<n>`."""
-        columns = f"cell, cell_id, x, y, cell_type {marker_columns(range(len(self.cohort.markers)))}"
-        cells = self.cohort.query(f"SELECT {columns} FROM cells WHERE sample = ? ORDER BY cell", [int(sample)])
-        if not self.has("cells"):
-            return cells
-        explained = self.query("SELECT * EXCLUDE (sample) FROM cells WHERE sample = ?", [int(sample)])
-        return cells.merge(explained, on="cell", how="left")
+    @cached_property
+    def cell_columns(self) -> list[str]:
+        return list(self.query("FROM cells LIMIT 0")) if self.has("cells") else []
 
-    def edges(self, sample: int | None = None) -> pd.DataFrame:
-        if sample is None:
-            return self.query("FROM edges")
-        return self.query("FROM edges WHERE sample = ?", [int(sample)])
+    def risk_cuts(self) -> pd.DataFrame:
+        """For each patient, the two scores that part the risk groups. Loaded scores have only their own tertiles."""
+        if self.has("cuts"):
+            return self.table("cuts").set_index("patient_id")
+        low, high = self.patients["score"].quantile([1 / 3, 2 / 3])
+        return pd.DataFrame({"low": low, "high": high}, self.patients.index)
+
+    def sample_cells(self, samples: Sequence[int] | pd.Index, wanted: Sequence[str]) -> pd.DataFrame:
+        """These samples' cells by number: sample, x, y, and those of the wanted columns that the cohort or run has."""
+        offered = ["cell_id", "cell_type", *(f"m{n}" for n in range(len(self.cohort.markers)))]
+        own, explained = ([name for name in names if name in wanted] for names in (offered, self.cell_columns))
+        sql = f"SELECT {{}} FROM cells WHERE {among(samples)}"
+        cells = self.cohort.query(sql.format(", ".join(["cell", "sample", "x", "y", *own]))).set_index("cell")
+        if explained:
+            return cells.join(self.query(sql.format(", ".join(["cell", *explained]))).set_index("cell"))
+        return cells
+
+    def regions(self, sample: int | None = None, most: int = 1) -> pd.DataFrame:
+        """One sample's weightiest regions, or else those of each."""
+        where = "" if sample is None else f"WHERE sample = {int(sample)}"
+        rank = "row_number() OVER (PARTITION BY sample ORDER BY importance DESC, region)"
+        return self.query(
+            f"FROM regions {where} QUALIFY {rank} <= {int(most)} ORDER BY sample, importance DESC, region"
+        )
+
+    def tile_contributions(self, patient_id: str) -> pd.DataFrame:
+        """The cells, and their summed contribution, in each tile of a grid over each of the patient's images."""
+        if "contribution" not in self.cell_columns:
+            return pd.DataFrame()
+        cells = self.sample_cells(self.cohort.samples_of([patient_id]).index, ["contribution"]).dropna()
+        place = (cells.groupby("sample")[["x", "y"]].rank(pct=True) * _TILES_A_SIDE * (1 - 1e-9)).astype(int)
+        return cells.groupby(["sample", place["x"], place["y"]])["contribution"].agg(cells="size", contribution="sum")
+
+    def edges(self, samples: Sequence[int] | pd.Index) -> pd.DataFrame:
+        return self.query(f"SELECT source, target FROM edges WHERE {among(samples)}")
 
     def typed_cells(self) -> pd.DataFrame:
         """Every explained cell's sample, number, type, importance and whether it is important, by number."""
@@ -147,8 +184,8 @@ class Run(StoredRun):
         )
 
 
-def put_profiles(writer: Writer, cohort: Cohort) -> None:
-    """Sum the markers by patient, cell type and importance, so that pages never read a cohort's cells to compare it."""
+def put_summaries(writer: Writer, cohort: Cohort) -> None:
+    """Write `profiles` and `regions`, so that pages never read a cohort's cells to compare it."""
     sums = "".join(f", fsum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(len(cohort.markers)))
     important = "important" if "cells" in writer.meta["tables"] else "false"
     explained = "JOIN cells USING (cell)" if "cells" in writer.meta["tables"] else ""
@@ -156,7 +193,15 @@ def put_profiles(writer: Writer, cohort: Cohort) -> None:
     writer.connection.execute(
         f"CREATE TABLE profiles AS SELECT patient_id, cell_type, {important} AS important, "
         f"count(*) AS cells {sums} FROM cohort.cells c {explained} "
-        "JOIN cohort.samples s ON s.sample = c.sample SEMI JOIN patients USING (patient_id) GROUP BY ALL ORDER "
-        "BY ALL; DETACH cohort"
+        "JOIN cohort.samples s ON s.sample = c.sample SEMI JOIN patients USING (patient_id) GROUP BY ALL ORDER BY ALL"
     )
     writer.meta["tables"].append("profiles")
+    if explained:
+        signed = "fsum(contribution)" if "contribution" in writer.connection.table("cells").columns else "NULL::DOUBLE"
+        writer.connection.execute(
+            "CREATE TABLE regions AS SELECT r.sample, region, count(*) AS cells, fsum(importance) AS importance, "
+            f'{signed} AS contribution, min(x) AS "left", min(y) AS top, max(x) AS "right", max(y) AS bottom '
+            "FROM cells r JOIN cohort.cells c USING (cell) WHERE region > 0 GROUP BY ALL ORDER BY ALL"
+        )
+        writer.meta["tables"].append("regions")
+    writer.connection.execute("DETACH cohort")

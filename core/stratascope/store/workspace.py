@@ -82,6 +82,9 @@ class Workspace:
     def sections(self, name: str) -> Sections:
         return Sections.open(self._cohort_path(name, Sections))
 
+    def any_cohort(self, name: str) -> Cohort | Sections:
+        return self.sections(name) if self.holds_sections(name) else self.cohort(name)
+
     def new_run_path(self, cohort: Cohort | Sections, digest: str) -> Path:
         """`digest` is the cohort's from when the work began."""
         if not cohort.path.exists() or cohort.digest() != digest:
@@ -125,9 +128,11 @@ class Workspace:
         shutil.rmtree(run.path.parent, ignore_errors=True)
 
     def delete_cohort(self, name: str) -> None:
-        cohort = self.sections(name) if self.holds_sections(name) else self.cohort(name)
+        cohort = self.any_cohort(name)
         for run in self.all_runs(name):
             self.delete_run(run)
+        for kind in ("groups", "underlays") if isinstance(cohort, Cohort) else ():
+            shutil.rmtree(self.folder / kind / name, ignore_errors=True)
         cohort.path.unlink()
         if isinstance(cohort, Sections):
             with self.adding_images():

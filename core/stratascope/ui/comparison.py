@@ -1,43 +1,44 @@
 """A run's model beside its baselines."""
 
+import numpy as np
+import pandas as pd
 import streamlit as st
 
 from stratascope.figures.accuracy import intervals_plot
-from stratascope.stats.findings import METRIC_NAMES
-from stratascope.store.run import Run
+from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES
+from stratascope.stats.metrics import Prediction, metric_tables
+from stratascope.ui.view import View
 from stratascope.ui.widgets import chart, choose, show_table, with_interval
 
-_MODEL_NAMES = {
-    "spacey": "SpaCEy",
-    "loaded": "Loaded outputs",
-    "means": "Patient means",
-    "contacts": "Means and contacts",
-    "network": "SpaCEy's network alone",
-    "clinical": "Clinical columns",
-    "clinical and spacey": "Clinical columns and SpaCEy",
-    "mlp": "Pseudobulk MLP",
-    "positions shuffled": "SpaCEy, positions shuffled",
-}
 _HALF_IS_CHANCE = ("c_index", "uno_c", "time_auc", "auroc")
 
 
-def compare_models(run: Run, models: list[str] | None = None) -> None:
-    metrics = run.metrics().dropna(subset="value")
+def _measured(view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The stored metrics and differences; under a filter, those that the stored scores give."""
+    if view.is_whole:
+        return view.run.metrics(), view.run.metrics("differences")
+    patients, outcome = view.with_outcome()
+    scores = {name: Prediction(score.loc[patients.index].to_numpy()) for name, score in view.run.scores().items()}
+    return metric_tables(scores, outcome, np.empty(0), view.inflation)
+
+
+def compare_models(view: View, models: list[str] | None = None) -> None:
+    run, (metrics, differences) = view.run, _measured(view)
+    metrics = metrics.dropna(subset="value")
     offered = [name for name in METRIC_NAMES if name in set(metrics["metric"])]
     if not offered:
-        st.info("Accuracy cannot be measured: the outcome does not vary among these patients.")
+        reason = view.inflation if isinstance(view.inflation, str) else "the outcome does not vary among these patients"
+        st.info(f"Accuracy cannot be measured: {reason}.")
         return
     metric = choose("Metric", offered, "metric", format_func=METRIC_NAMES.get)
     rows = metrics[(metrics["metric"] == metric) & metrics["model"].isin(models or metrics["model"])].drop(
         columns="note"
     )
-    gaps = (
-        run.metrics("differences")
-        .drop(columns="note")
-        .rename(columns={"value": "lead", "ci_low": "lead_low", "ci_high": "lead_high"})
+    gaps = differences.drop(columns="note").rename(
+        columns={"value": "lead", "ci_low": "lead_low", "ci_high": "lead_high"}
     )
     rows = rows.merge(gaps, how="left", on=["model", "metric"])
-    named, own = rows.replace({"model": _MODEL_NAMES}), _MODEL_NAMES[run.meta["model"]]
+    named, own = rows.replace({"model": MODEL_NAMES}), MODEL_NAMES[run.meta["model"]]
     chart(intervals_plot(named, METRIC_NAMES[metric], own, 0.5 if metric in _HALF_IS_CHANCE else None), rows, "models")
     shown = {
         METRIC_NAMES[metric]: with_interval(rows, "value", "ci_low", "ci_high", decimals=3),

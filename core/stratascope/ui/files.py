@@ -11,6 +11,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT
 from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE
+from stratascope.ui.access import may_change
 
 _ENDINGS = (*TEXT, *PARQUET, *SPREADSHEETS, ".h5ad")
 _MOST_LISTED = 5000
@@ -54,7 +55,7 @@ def pick_files(
 ) -> list[Path]:
     uploads = st.file_uploader(label, list(endings), accept_multiple_files=many, key=f"upload-{key}", help=help)
     paths = [_saved(upload) for upload in (uploads if isinstance(uploads, list) else filter(None, [uploads]))]
-    if top := allowed_folder():
+    if may_change() and (top := allowed_folder()):
         names = _listed(top, folders, endings)
         picked = st.multiselect(
             "Or pick from the server's folder", names, key=f"pick-{key}", max_selections=None if many else 1

@@ -10,7 +10,8 @@ from stratascope.figures.accuracy import learning_curves
 from stratascope.jobs import queue
 from stratascope.settings import EvaluateSettings, TrainSettings
 from stratascope.store.run import Run
-from stratascope.ui.selection import open_run, workspace
+from stratascope.ui.access import may_change, workspace, workspace_to_change
+from stratascope.ui.selection import open_run
 from stratascope.ui.widgets import plain
 
 _REFRESH_SECONDS = 1.5
@@ -18,14 +19,21 @@ _MOST_SHOWN = 8
 _BADGES: dict[str, Any] = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
 
 
+def new_job() -> queue.Job:
+    return queue.new_job(workspace_to_change())
+
+
+def _act(action: Callable[[], None]) -> None:
+    workspace_to_change()
+    action()
+
+
 def start_training(cohort: str, outcome: str, settings: TrainSettings) -> None:
-    queue.new_job(workspace()).submit(
-        f"Train {cohort} on {outcome}", "train", cohort=cohort, outcome=outcome, settings=asdict(settings)
-    )
+    new_job().submit(f"Train {cohort} on {outcome}", "train", cohort=cohort, outcome=outcome, settings=asdict(settings))
 
 
 def start_on_run(title: str, action: str, run: Run, **arguments: Any) -> None:
-    queue.new_job(workspace()).submit(
+    new_job().submit(
         f"{title}: {run.cohort.name}, {run.title}", action, cohort=run.cohort.name, run=run.id, **arguments
     )
 
@@ -54,15 +62,15 @@ def _show(job: queue.Job, state: dict[str, Any]) -> None:
         st.badge(status.capitalize(), color=_BADGES.get(status, "orange"))
         st.markdown(plain(job.read("request").get("title", "")))
         if status in queue.ACTIVE:
-            st.button("Cancel", key=f"cancel-{key}", on_click=job.cancel)
+            st.button("Cancel", key=f"cancel-{key}", on_click=_act, args=(job.cancel,))
         else:
             if status != "done":
-                st.button("Resume", key=f"resume-{key}", on_click=job.start)
+                st.button("Resume", key=f"resume-{key}", on_click=_act, args=(job.start,))
             elif state.get("run") and st.button(
                 "See results", key=f"open-{key}", type="primary", on_click=open_run, args=(state["run"],)
             ):
                 st.rerun()
-            st.button("Dismiss", key=f"dismiss-{key}", on_click=job.delete)
+            st.button("Dismiss", key=f"dismiss-{key}", on_click=_act, args=(job.delete,))
     if status in queue.ACTIVE:
         st.progress(min(state["share"], 1.0), state["message"])
         if (curves := job.learning_curves()) is not None:
@@ -86,6 +94,8 @@ def watch(wanted: Callable[[dict[str, Any]], bool] = lambda request: True, *, ke
     def active(found: dict[queue.Job, dict[str, Any]]) -> set[queue.Job]:
         return {job for job, state in found.items() if state["status"] in queue.ACTIVE}
 
+    if not may_change():  # jobs name the server's files
+        return
     at_first = active(states())
 
     @st.fragment(run_every=_REFRESH_SECONDS if at_first else None)

@@ -5,7 +5,6 @@ from dataclasses import asdict
 import streamlit as st
 
 from stratascope.errors import Ambiguous
-from stratascope.jobs import queue
 from stratascope.readers.clinical import open_clinical, patient_column, read_clinical
 from stratascope.readers.images import IMAGES
 from stratascope.readers.matching import id_column_for
@@ -13,9 +12,11 @@ from stratascope.readers.options import ImportOptions, SectionOptions
 from stratascope.readers.tables import SPREADSHEETS, TEXT
 from stratascope.settings import BRIDGED_GENES, COLOUR_ENCODER, ENCODER_PRESETS, HOLD_OUTS, ExpressionSettings
 from stratascope.store.sections import Sections
+from stratascope.ui.access import workspace
 from stratascope.ui.files import allowed_folder, pick_files
 from stratascope.ui.import_form import Questions, confirm_outcomes
-from stratascope.ui.selection import labelled_expression_runs, workspace
+from stratascope.ui.jobs import new_job
+from stratascope.ui.selection import labelled_expression_runs
 
 
 def import_form() -> None:
@@ -34,7 +35,7 @@ def import_form() -> None:
         spacing = st.number_input("Grid spacing over H&E alone, µm", 10, 1000, int(SectionOptions.spacing))
         if st.button("Import", type="primary", disabled=not (name and (files or sheet))):
             workspace().new_cohort_path(name, Sections)
-            job = queue.new_job(workspace())
+            job = new_job()
             kept = [job.keep(path, unless_in=allowed_folder()) for path in (*sheet, *files)]
             within = [str(folder) for folder in (job.files, allowed_folder()) if folder]
             options = asdict(SectionOptions(microns_per_pixel=microns, spacing=spacing, within=within))
@@ -61,7 +62,7 @@ def training_form(cohort: Sections) -> None:
     chosen["reserve"] = st.toggle("Keep one unit untouched until evaluation")
     string = pick_files("STRING's links, if any", "string", many=False, endings=TEXT)
     if st.button("Train", type="primary"):
-        job = queue.new_job(workspace())
+        job = new_job()
         settings = ExpressionSettings.from_json(chosen | {"string": job.keep(string[0]) if string else None})
         job.submit(
             f"Train expression on {cohort.name}", "train_expression", cohort=cohort.name, settings=asdict(settings)
@@ -75,9 +76,7 @@ def evaluation_form(cohort: Sections) -> None:
     st.caption("More seeds, the network baselines and the shuffled-label control, for the newest trained run.")
     ablations = st.toggle("The paper's ablations too, which take about ten times as long")
     if st.button("Evaluate", type="primary"):
-        queue.new_job(workspace()).submit(
-            f"Evaluate {cohort.name}", "evaluate", cohort=cohort.name, settings={"ablations": ablations}
-        )
+        new_job().submit(f"Evaluate {cohort.name}", "evaluate", cohort=cohort.name, settings={"ablations": ablations})
 
 
 def prediction_form(cohort: Sections) -> None:
@@ -93,9 +92,7 @@ def prediction_form(cohort: Sections) -> None:
         }
     if st.button("Predict", type="primary"):
         title = f"Predict {cohort.name} from {model.cohort.name}"
-        queue.new_job(workspace()).submit(
-            title, "predict", cohort=cohort.name, trained_on=model.cohort.name, run=model.id, **adapting
-        )
+        new_job().submit(title, "predict", cohort=cohort.name, trained_on=model.cohort.name, run=model.id, **adapting)
 
 
 def bridge_form(cohort: Sections) -> None:
@@ -121,7 +118,7 @@ def bridge_form(cohort: Sections) -> None:
             read_clinical(
                 clinical, id_column_for(patients, clinical, patient_column(clinical, options)), set(patients), options
             )
-            job = queue.new_job(workspace())
+            job = new_job()
             given = {
                 "sections": cohort.name,
                 "name": name,

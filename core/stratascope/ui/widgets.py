@@ -3,15 +3,19 @@
 import io
 import re
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NoReturn
 
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from stratascope.workflows.exporting import write_csv
+from stratascope.figures.saving import FORMATS, as_file, can_save
+from stratascope.figures.theme import CHART_CONFIG
+from stratascope.readers.tables import write_csv
 
-_CHART_CONFIG = {"displaylogo": False, "showSendToCloud": False, "toImageButtonOptions": {"format": "svg"}}
+_QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
+_can_save = cache(can_save)
 
 
 def plain(text: object) -> str:
@@ -20,7 +24,7 @@ def plain(text: object) -> str:
     return re.sub(r"(\\:|www|\\@)(?=\S)", "\\1\u2060", escaped)  # links and emoji codes are found after unescaping
 
 
-def download(table: pd.DataFrame | Callable[[], pd.DataFrame], name: str) -> None:
+def download(table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, label: str = "CSV") -> None:
     """`name` is ours, and unique on its page."""
 
     def as_csv() -> bytes:
@@ -28,21 +32,21 @@ def download(table: pd.DataFrame | Callable[[], pd.DataFrame], name: str) -> Non
         return file.getvalue().encode("utf-8-sig")  # the mark tells spreadsheets the encoding
 
     st.download_button(
-        "CSV",
-        as_csv,
-        f"{name}.csv",
-        "text/csv",
-        key=f"csv-{name}",
-        on_click="ignore",
-        type="tertiary",
-        icon=":material/download:",
+        label, as_csv, f"{name}.csv", "text/csv", key=f"csv-{name}", icon=":material/download:", **_QUIET
     )
 
 
 def chart(figure: go.Figure, table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, **options: Any) -> Any:
-    """A figure, with its data to download."""
-    event = st.plotly_chart(figure, key=f"chart-{name}", config=_CHART_CONFIG, **options)
-    download(table, name)
+    """A figure, with its data and itself to download."""
+    event = st.plotly_chart(figure, key=f"chart-{name}", config=CHART_CONFIG, **options)
+    with st.container(horizontal=True, key=f"saving-{name}"):
+        download(table, name)
+        lacking = (
+            None if _can_save() else "This needs Chrome or Chromium on the server. The camera button saves an SVG."
+        )
+        for kind, mime in FORMATS.items():
+            make, state = partial(as_file, figure, kind), {"disabled": bool(lacking), "help": lacking, **_QUIET}
+            st.download_button(kind.upper(), make, f"{name}.{kind}", mime, key=f"{kind}-{name}", **state)
     return event
 
 
@@ -72,17 +76,38 @@ def with_interval(
     return [number(v) if pd.isna(a) and pd.isna(b) else f"{number(v)} ({number(a)} to {number(b)})" for v, a, b in rows]
 
 
+def _address(choices: dict[str, Any]) -> dict[str, Any]:
+    return {key: kept for key in ("run", "filter") if (kept := st.session_state.get(key))} | choices
+
+
+def link(page: str, label: str, **choices: Any) -> None:
+    """To another page, with the same run and filters. `label` is Markdown."""
+    st.page_link(f"pages/{page}.py", label=label, icon=":material/arrow_forward:", query_params=_address(choices))
+
+
+def go_to(page: str, **choices: Any) -> NoReturn:
+    st.switch_page(f"pages/{page}.py", query_params=_address(choices))
+
+
 def stop_with(message: str, page: str | None = None, label: str | None = None) -> NoReturn:
     """An empty state: what is missing, and where to get it."""
     st.info(message)
     if page:
-        st.page_link(f"pages/{page}.py", label=label, icon=":material/arrow_forward:")
+        link(page, label or page.title())
     st.stop()
 
 
 def choose(label: str, options: Any, key: str, **more: Any) -> Any:
     """A choice that the page's address remembers."""
     return st.selectbox(label, list(options), key=key, bind="query-params", **more)
+
+
+def choose_many(label: str, options: Any, key: str, **more: Any) -> list[Any]:
+    return st.multiselect(label, list(options), key=key, bind="query-params", **more)
+
+
+def switch(label: str, key: str, on: bool = False) -> bool:
+    return st.toggle(label, on, key=key, bind="query-params")
 
 
 def tabs(labels: list[str]) -> str:

@@ -18,7 +18,7 @@ DEMO_EXPRESSION = ExpressionSettings(encoder=COLOUR_ENCODER, genes=30, decoded=1
 def _free_or_simulated(workspace: Workspace, name: str, kind: type[Cohort | Sections]) -> tuple[str, bool]:
     """A name that none of the user's own cohorts has, and whether the demo has made it already."""
     while name in workspace.cohort_names() or workspace.holds_sections(name):
-        found = workspace.sections(name) if workspace.holds_sections(name) else workspace.cohort(name)
+        found = workspace.any_cohort(name)
         if isinstance(found, kind) and found.meta["simulated"]:
             return name, True
         name += "-simulated"

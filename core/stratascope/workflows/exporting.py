@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from stratascope.errors import InputError, some
-from stratascope.readers.tables import spreadsheet_safe
 from stratascope.stats.markers import marker_means
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
@@ -30,15 +29,6 @@ TABLES = (
     *("patients", "cells", "predictions", "importance", "metrics", "differences"),
     *("embeddings", "survival", "edges", "feature-masks", "baselines", "repeats"),
 )
-
-
-def write_csv(pieces: Iterable[pd.DataFrame], file: IO[str]) -> None:
-    for number, piece in enumerate(pieces):
-        safe = piece.set_axis(range(piece.shape[1]), axis=1)
-        for column in safe.select_dtypes(exclude=["number", "bool"]):
-            safe[column] = spreadsheet_safe(safe[column].astype(object))
-        header = False if number else list(spreadsheet_safe(piece.columns.to_series().astype(str)))
-        safe.to_csv(file, index=False, header=header, lineterminator="\n")
 
 
 def _patients(cohort: Cohort) -> pd.DataFrame:

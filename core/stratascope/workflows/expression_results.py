@@ -173,7 +173,7 @@ def write_expression_run(
         warnings.append(f"The image of {some(coarse)} is too coarse to show cells.")
     tables = tables | _calibration(held, spots) | {"spots": spots, "markers": markers, "shift": shift.reset_index()}
     path = workspace.new_run_path(cohort, digest)
-    with writing(path) as writer:
+    with writing(path, workspace.folder) as writer:
         writer.put(
             "estimates",
             pd.concat(map(_estimate_rows, held))

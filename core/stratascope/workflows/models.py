@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load, save
 
-from stratascope.evaluation.crossval import Done, Judge, explain_all
+from stratascope.evaluation.crossval import Done, Judge, explain_all, gather
 from stratascope.graphs.importance import cell_importance, top_cells
 from stratascope.graphs.tissue import Tissue
 from stratascope.spacey.model import PARTS
@@ -58,7 +58,12 @@ def explanation_tables(
     important = top_cells(tissue, importance, settings.important_share)
     masks = long_table(explanation.feature_mask, patient_ids, features, "feature", "mask")
     tables = cell_tables(tissue, importance, important, explanation.contribution, explanation.edge_mask)
-    return tables | {"feature_masks": masks}
+    return tables | {"feature_masks": masks, "cuts": risk_cuts(judges, patient_ids)}
+
+
+def risk_cuts(judges: Sequence[Judge], patient_ids: pd.Index) -> pd.DataFrame:
+    cuts = [np.tile(np.quantile(j.model.unseen[:, -1], [1 / 3, 2 / 3]), (len(j.patients), 1)) for j in judges]
+    return pd.DataFrame(gather(judges, cuts), patient_ids, ["low", "high"]).reset_index()
 
 
 def reference_columns(reference: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,6 +13,7 @@ from stratascope.readers.options import DAYS_IN
 from stratascope.readers.values import match_column
 from stratascope.settings import Progress, stage
 from stratascope.stats.calibration import time_grid
+from stratascope.stats.findings import has_signal
 from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
@@ -148,12 +149,13 @@ def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str 
     times = time_grid(final.trained_outcome, unit or trained_unit, to_own_unit)
     meta = {"title": f"{run.title}, trained on {run.cohort.name}", "kind": "applied", "model": "spacey", "notes": notes}
     meta |= {key: run.meta[key] for key in ("classes", "settings")} | {"unit": unit or trained_unit}
+    source = {"cohort": run.cohort.name, "run": run.id, "signal": has_signal(run)}
     results = Results(
         cohort=cohort,
         cohort_digest=digest,
         info=info,
         held_out="cross-validated" if seen else "external",
-        meta=meta | {"warnings": warnings + unlike, "source": {"cohort": run.cohort.name, "run": run.id}},
+        meta=meta | {"warnings": warnings + unlike, "source": source},
         patients=pd.DataFrame(columns, patient_ids),
         predictions={
             "spacey": judged.prediction(times / to_own_unit),

@@ -14,10 +14,10 @@ from stratascope.outcomes import Outcome, Survival
 from stratascope.stats.calibration import default_horizon
 from stratascope.stats.covariates import covariate_design, covariate_table
 from stratascope.stats.metrics import COLUMNS, Prediction, metric_tables
-from stratascope.stats.testing import INFLATION, Test, compare_groups, score_test
+from stratascope.stats.testing import INFLATION, Inflation, Test, compare_groups, score_test
 from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.database import Writer, writing
-from stratascope.store.run import Run, put_profiles
+from stratascope.store.run import Run, put_summaries
 from stratascope.store.workspace import Workspace
 
 _PACKAGES = (
@@ -73,7 +73,7 @@ def put_metrics(
     tests: Mapping[str, Test],
     outcome: Outcome,
     times: np.ndarray,
-    inflation: float | None,
+    inflation: Inflation,
     model: str,
 ) -> None:
     metrics, differences = metric_tables(predictions, outcome, times, inflation)
@@ -88,7 +88,7 @@ def outcome_tests(
     patients: pd.DataFrame,
     covariates: pd.DataFrame,
     outcome: Outcome,
-    inflation: float | None,
+    inflation: Inflation,
 ) -> dict[str, Test]:
     tests = {}
     if "cluster" in patients:
@@ -146,14 +146,14 @@ def write_run(workspace: Workspace, results: Results) -> Run:
     path = workspace.new_run_path(cohort, results.cohort_digest)
     if info and not len(cohort.outcome(info, results.patients.index)[0]):
         info = None
-    with writing(path) as writer:
+    with writing(path, workspace.folder) as writer:
         _put_patients(writer, results)
         for name, table in results.tables.items():
             writer.put(name, table)
         if info:
             _put_measures(writer, results, info)
         if len(cohort.samples):
-            put_profiles(writer, cohort)
+            put_summaries(writer, cohort)
         writer.meta |= results.meta | {
             "outcome": asdict(info) if info else None,
             "held_out": results.held_out,

@@ -1,0 +1,1 @@
+"""What goes to collaborators: copies under pseudonyms, and packs."""

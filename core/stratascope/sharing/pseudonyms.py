@@ -1,0 +1,85 @@
+"""Pseudonyms, and what may not travel under them."""
+
+import hmac
+import io
+from pathlib import Path
+
+import pandas as pd
+
+from stratascope.errors import InputError
+from stratascope.readers.tables import write_csv
+from stratascope.readers.values import words
+from stratascope.stats.covariates import MOST_LEVELS
+from stratascope.store.cohort import Cohort
+from stratascope.store.files import write_whole
+from stratascope.store.sections import Sections
+
+_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # no digits and no vowels, so that a pseudonym holds no id and spells no word
+_LENGTH = 10
+_LONGEST_CATEGORY = 60
+_DATE_WORDS = {"date", "dates", "dob", "birthday", "birthdate"}
+_DATE = (
+    r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}|(?:19|20)\d\d[./-]\d\d"
+    r"|[A-Za-z]{3,9}\.?[ -](?:\d\d?,? )?(?:19|20)\d\d|\d[ -][A-Za-z]{3}[ -]\d\d"
+)
+_PATH = r"^(?:[/~\\]|[A-Za-z]:\\)\S*[/\\]"
+
+
+def keyed(cohort: Cohort | Sections, text: str) -> int:
+    """A number that only the holder of the cohort's secret can compute."""
+    return int.from_bytes(hmac.digest(cohort.meta["secret"].encode(), text.encode(), "sha256")[:7])
+
+
+def pseudonyms(cohort: Cohort | Sections, kind: str, ids: pd.Series | pd.Index) -> pd.Series:
+    """By id. A cohort gives the same ones each time, so that a collaborator can match a report with a pack."""
+
+    def pseudonym(own: str) -> str:
+        number = keyed(cohort, f"{kind}:{own}")
+        return f"{kind}-" + "".join(_LETTERS[number // len(_LETTERS) ** n % len(_LETTERS)] for n in range(_LENGTH))
+
+    return pd.Series({own: pseudonym(own) for own in ids}, dtype=object)
+
+
+def keep_key(cohort: Cohort | Sections, names: dict[str, pd.Series]) -> Path:
+    """The key outlasts the cohort, since what was sent does."""
+    key = pd.concat(names, names=["kind", "id"]).reset_index(name="pseudonym")
+    path = cohort.path.parents[1] / "keys" / f"{cohort.name}-{keyed(cohort, 'key') % 16**6:06x}.csv"
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    write_csv([key], text := io.StringIO())
+    write_whole(path, text.getvalue())
+    return path
+
+
+def identifying(values: pd.Series, ids: set[str]) -> str | None:
+    """What a clinical column holds that pseudonyms would not hide, if anything."""
+    is_number = pd.api.types.is_numeric_dtype(values)
+    texts = values.dropna().map("{:.15g}".format if is_number else str).astype(str)
+    distinct, named = pd.Series(texts.unique(), dtype=str), set(words(str(values.name)))
+    if named & _DATE_WORDS or (not is_number and distinct.str.contains(_DATE).any()):
+        return "dates"
+    if distinct.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d").mean() > 0.5:
+        return "dates"
+    one_each = len(distinct) > max(5, 0.9 * len(texts))
+    if one_each and ((texts == texts.index).any() or (is_number and named & {"id", "mrn", "number", "no"})):
+        return "ids"
+    if is_number:
+        return None
+    if not (distinct.isin(ids) & (distinct.str.len() > 2)).any():
+        free = one_each or len(distinct) > MOST_LEVELS or distinct.str.len().max() > _LONGEST_CATEGORY
+        return "paths" if distinct.str.contains(_PATH).any() else "free text" if free else None
+    return "ids"
+
+
+def shareable_columns(cohort: Cohort) -> list[str]:
+    ids = {*cohort.clinical.index, *cohort.samples["sample_id"]}
+    return [str(name) for name, values in cohort.clinical.items() if not identifying(values, ids)]
+
+
+def check_columns(cohort: Cohort, columns: list[str]) -> None:
+    ids = {*cohort.clinical.index, *cohort.samples["sample_id"]}
+    for name in columns:
+        if held := identifying(cohort.clinical[name], ids):
+            raise InputError(
+                f"The column '{name}' seems to hold {held}, which would undo the pseudonyms. Leave it out, or send "
+                "the real ids too with --keep-ids."
+            )

@@ -1,0 +1,29 @@
+"""What the clinicians' pages share."""
+
+import numpy as np
+import streamlit as st
+
+from stratascope.stats.calibration import A_YEAR
+from stratascope.stats.findings import no_signal_reason
+from stratascope.ui.selection import shown_run
+from stratascope.ui.view import View, start_page
+from stratascope.ui.widgets import plain, stop_with
+
+
+def start_clinical_page(title: str, purpose: str) -> tuple[View, bool]:
+    """The view, and whether the run shows a signal. If it does not, that comes first."""
+    st.title(title)
+    if reason := (run := shown_run()) and no_signal_reason(run):
+        st.error(plain(f"{reason} No patient is given a risk."), icon=":material/block:")
+    view = start_page(None, purpose)
+    st.markdown("**For research, not for care.** The model is not validated for decisions about any patient.")
+    if "score" not in view.patients:
+        stop_with("This page needs scores.", "import", "Load outputs")
+    return view, not reason
+
+
+def named_times(times: np.ndarray, unit: str | None) -> dict[str, float]:
+    """The whole years among these times; where there are none, a few of the times themselves."""
+    year = A_YEAR.get(unit or "", np.inf)
+    years = {f"{time / year:g} year{'s' * int(time != year)}": time for time in times if time % year == 0}
+    return years or {f"{time:g} {unit}" if unit else f"time {time:g}": time for time in times[:: len(times) // 8 + 1]}

@@ -1,0 +1,41 @@
+"""Each group's weightiest regions, side by side."""
+
+import pandas as pd
+import streamlit as st
+from stratascope.figures.cohort import region_gallery
+from stratascope.figures.raster import Canvas, region_window, spacing_of
+from stratascope.figures.tissue import layers_of, panel_of
+from stratascope.stats.regions import top_regions
+from stratascope.ui.grouping import onward, pick_grouping
+from stratascope.ui.view import start_page
+from stratascope.ui.widgets import chart, choose, go_to, stop_with
+
+REGIONS_A_GROUP = 4
+PIXELS = 360
+
+view = start_page("Gallery", "This page shows the regions that weigh most in each group of patients.")
+run = view.run
+if not run.has("regions"):
+    stop_with("This page needs cell or edge importance.", "import", "Load outputs")
+layers = layers_of(run)
+with st.container(horizontal=True):
+    grouping = pick_grouping(view)
+    title = choose("Colour by", layers, "layer", index=list(layers).index("Cell type") if "Cell type" in layers else 0)
+if (regions := top_regions(run, grouping.groups, REGIONS_A_GROUP)).empty:
+    stop_with("None of these patients has an explained image.")
+cells, canvases, parts = run.sample_cells(regions["sample"], [layers[title][0]]), [], []
+for region in regions.itertuples():
+    own = cells[cells["sample"] == region.sample]
+    spacing = spacing_of(xy := own[["x", "y"]].to_numpy())
+    inside = (window := region_window(region, spacing)).holds(xy)
+    canvases.append(Canvas(xy[inside], window, spacing, PIXELS))
+    parts.append(own[inside])
+effects = regions["contribution"].map(" · score {:+.2f}".format).where(regions["contribution"].notna(), "")
+regions["caption"] = regions["sample_id"] + effects
+st.caption("A region is a patch of touching important cells. Each patient gives at most one. Click one to open it.")
+figure = region_gallery(regions, canvases, panel_of(run, pd.concat(parts), title))
+table = regions.drop(columns=["sample", "caption"])
+for point in chart(figure, table, "gallery", on_select="rerun", selection_mode="points").selection.points:
+    region = regions.iloc[point["customdata"]]
+    go_to("tissue", sample=region["sample_id"], region=f"Region {region['region']}", left=title, right="Importance")
+onward(grouping, None, "survival", "markers")

@@ -1,0 +1,93 @@
+"""Make and name groups of patients, and compare them."""
+
+import re
+
+import pandas as pd
+import streamlit as st
+from stratascope.errors import some
+from stratascope.figures.patients import distribution, make_up_bars
+from stratascope.stats.comparing import BY_OUTCOME, clinical_differences, inflation_of
+from stratascope.stats.filters import is_continuous
+from stratascope.stats.groups import make_up
+from stratascope.store.groups import Origin, delete_group
+from stratascope.ui.access import may_change, workspace_to_change
+from stratascope.ui.grouping import onward, pick_grouping, saving_form
+from stratascope.ui.view import groups_of, session_groups, start_page
+from stratascope.ui.widgets import chart, choose, link, plain, show_table, stop_with, tabs
+
+MOST_PASTED = 2_000_000
+
+view = start_page("Groups", "This page makes groups of patients, and compares them.")
+cohort = view.run.cohort
+
+
+def pasted_ids(text: str) -> tuple[pd.Index, list[str]]:
+    """Those that the cohort has, and the rest. An id may itself hold a space or a comma."""
+    known = cohort.clinical.index
+    spelt = {own.casefold(): own for own in known} | {own: own for own in known}
+    words = [text]
+    for separator in (r"[\r\n\t]", "[,;]", r"\s"):
+        words = [
+            p.strip() for word in words for p in ([word] if word.casefold() in spelt else re.split(separator, word))
+        ]
+    found = {word: spelt.get(word) or spelt.get(word.strip("\"'").casefold()) for word in words if word}
+    return known[known.isin(found.values())], [word for word in found if found[word] is None]
+
+
+def forget(name: str) -> None:
+    if session_groups(cohort).pop(name, None) is None:
+        delete_group(workspace_to_change().cohort(cohort.name), name)
+
+
+def make() -> None:
+    with st.container(horizontal=True):
+        link("cohort", "By filter, on the Cohort page")
+        link("map", "By lasso, on the Map")
+    patients, unknown = pasted_ids(st.text_area("Or paste patients' ids", max_chars=MOST_PASTED))
+    if unknown:
+        st.error(plain(f"The cohort has no patient {some(unknown)}."))
+    elif len(patients):
+        origins = {
+            "Without outcomes or the model": Origin(),
+            "From this model's scores or clusters": Origin(models=(view.run.held_out,)),
+            "With outcomes in sight": Origin(untestable=BY_OUTCOME),
+        }
+        saving_form(cohort, patients, "pasted ids", origins[st.radio("How were they chosen?", origins)], "pasted")
+    if saved := groups_of(cohort):
+        st.header("Saved groups")
+        rows = [(name, len(group.patients), group.made) for name, group in saved.items()]
+        members = [(name, patient) for name, group in saved.items() for patient in group.patients]
+        listed = pd.DataFrame(rows, columns=["group", "patients", "made by"])
+        show_table(pd.DataFrame(members, columns=["group", "patient_id"]), "saved-groups", listed)
+        if own := list(saved if may_change() else session_groups(cohort)):
+            with st.container(horizontal=True, vertical_alignment="bottom"):
+                st.button("Delete the group", on_click=forget, args=(st.selectbox("Group", own, width=320),))
+
+
+def compare() -> None:
+    with st.container(horizontal=True):
+        grouping = pick_grouping(view)
+    sizes = grouping.groups.value_counts(sort=False).loc[lambda count: count > 0]
+    st.markdown(plain(" · ".join(f"{name}: {count:,}" for name, count in sizes.items())))
+    onward(grouping, None, "survival", "markers", "gallery")
+    outcomes = {name for info in cohort.outcomes.values() if info.classes is None for name in info.columns}
+    clinical = view.clinical.drop(columns=[*outcomes, *grouping.origin.columns], errors="ignore")
+    inflation = inflation_of(grouping.origin, cohort, view.run.info)
+    if (table := clinical_differences(clinical, grouping.groups, inflation)).empty:
+        stop_with("There is no other clinical column to compare them in.")
+    left, right = st.columns(2)
+    with left:
+        show_table(table, "clinical-differences", table.rename(columns={"q": "FDR"}))
+        withheld = f" No p-values: {inflation}." if isinstance(inflation, str) else ""
+        st.caption(f"Survival, and the columns that chose the patients, are not tested here.{withheld}")
+    with right:
+        values = clinical[choose("Clinical column", table["column"], "column")]
+        if is_continuous(values):
+            points = pd.DataFrame({"group": grouping.groups, "value": values}).reset_index()
+            chart(distribution(values, grouping.groups, str(values.name)), points, "column")
+        else:
+            chart(make_up_bars(shares := make_up(grouping.groups, values), str(values.name)), shares, "column")
+
+
+forms = {"Compare": compare, "Make and manage": make}
+forms[tabs(list(forms))]()

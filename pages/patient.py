@@ -1,0 +1,130 @@
+"""One patient, on one sheet of paper."""
+
+import pandas as pd
+import streamlit as st
+from stratascope.figures.survival import patient_curve_plot
+from stratascope.figures.tissue import Overlays, layers_of, panel_of, tissue_plot
+from stratascope.outcomes import Survival
+from stratascope.stats.calibration import usable_times
+from stratascope.stats.groups import risk_groups
+from stratascope.stats.risk import firmness, similar_patients
+from stratascope.stats.survival import kaplan_meier, survival_at
+from stratascope.store.underlays import underlay_of
+from stratascope.ui.clinical import named_times, start_clinical_page
+from stratascope.ui.widgets import chart, choose, download, link, plain, stop_with
+
+SHEET_PIXELS = 690
+MOST_FACTS = 6
+FIRM = 0.9
+PRINTING = """<style>@page { margin: 10mm } @media print {
+  header, [data-testid=stSidebar], .st-key-controls, [class*=st-key-saving-], .modebar { display: none !important }
+  .stMainBlockContainer { padding: 0 !important; zoom: .88 }
+  [data-testid=stVerticalBlock] { gap: .3rem !important }
+  .stApp, .stApp * { color: black !important; background-color: transparent !important }
+  .stApp text { fill: black !important }
+}</style>"""
+PRINT_BUTTON = """<a href="#" id="print">Print this sheet</a>
+<script>document.getElementById("print").onclick = () => { window.print(); return false }</script>"""
+
+st.html(PRINTING)
+view, signal = start_clinical_page("Patient", "This page sums up one patient on one sheet.")
+run, cohort, info = view.run, view.run.cohort, view.run.info
+with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
+    patient_id = choose("Patient", view.ids, "patient", width=320)
+    samples = cohort.samples_of([patient_id]).sort_values("cells", ascending=False, kind="stable")
+    if len(samples):
+        link("tissue", "Explore the tissue", sample=samples["sample_id"].iat[0])
+    st.html(PRINT_BUTTON, width="content", unsafe_allow_javascript=True)
+sheet, groups, covariates = st.container(width=SHEET_PIXELS), risk_groups(run), cohort.meta["covariates"][:MOST_FACTS]
+facts = [
+    f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
+    for name, value in cohort.clinical.loc[patient_id, covariates].dropna().items()
+]
+sheet.subheader(plain(f"{patient_id}: {groups[patient_id]}" if signal else patient_id))
+if facts:
+    sheet.caption(plain(" · ".join(facts)))
+
+
+def how_firm() -> None:
+    higher = (run.patients["score"] < run.patients.at[patient_id, "score"]).mean()
+    place = f"The score is above that of {higher:.0%} of the {len(groups):,} patients."
+    if (shares := firmness(run, patient_id)) is None:
+        st.markdown(f"{place} How firm the group is cannot be told without each cell's contribution.")
+        return
+    same = shares[groups.cat.codes[patient_id]]
+    st.markdown(
+        f"**{'Firm' if same >= FIRM else 'Not firm'}:** the group stays the same in {same:.0%} of redraws of this "
+        f"patient's tissue. That leaves out the model's own error. {place}"
+    )
+    if run.has("shift") and run.table("shift").set_index("patient_id").at[patient_id, "unlike"]:
+        st.warning("This tissue is unlike any that the model trained on, so the group may be wrong.")
+
+
+def prediction() -> None:
+    outcome = run.with_outcome()[1] if info else None
+    if run.has("survival"):
+        own, curve = run.survival().loc[patient_id], kaplan_meier(outcome) if isinstance(outcome, Survival) else None
+        usable = own.index[usable_times(outcome, own.index.to_numpy())] if isinstance(outcome, Survival) else own.index
+        for name, time in list(named_times(usable.to_numpy(), run.meta["unit"]).items())[:5][-1:]:
+            against = "" if curve is None else f", against {survival_at(curve, time)[0]:.0%} in the cohort"
+            st.markdown(f"The predicted chance of being event-free at {name} is {own[time]:.0%}{against}.")
+        chart(patient_curve_plot(own, curve, run.meta["unit"]), own.rename("predicted").reset_index(), "patient-curve")
+    elif "probability_0" in run.patients:
+        row = run.patients.loc[patient_id]
+        chances = [f"{name} {row[f'probability_{n}']:.0%}" for n, name in enumerate(run.meta["classes"])]
+        st.markdown(plain(f"Predicted chances: {', '.join(chances)}."))
+
+
+def tissue() -> None:
+    layers = layers_of(run)
+    signed = [title for title, (_, kind) in layers.items() if kind == "signed"][-1:] if signal else []
+    titles = [*signed, next(title for title, (_, kind) in layers.items() if kind == "marker")]
+    cells = run.sample_cells(samples.index[:1], ["cell_id", "important", *(layers[title][0] for title in titles)])
+    panels = [panel_of(run, cells, title) for title in titles]
+    outlined = cells["important"].eq(True).to_numpy(bool, na_value=False) if signed else None
+    figure = tissue_plot(
+        cells, panels, Overlays(outlined, underlay=underlay_of(cohort, samples.index[0])), panel_pixels=250
+    )
+    table = pd.concat([cells[["cell_id", "x", "y"]], *(panel.values.rename(panel.title) for panel in panels)], axis=1)
+    chart(figure.update_layout(legend_font_size=9), table, "patient-tissue")
+    what = "the chance" if run.meta["classes"] else "risk"
+    key = f" Orange cells raise {what} and blue cells lower it; the outlined regions weigh most." * len(signed)
+    st.caption(
+        plain(
+            f"The image {samples['sample_id'].iat[0]}, the largest of {len(samples)}.{key}".replace(
+                ", the largest of 1.", "."
+            )
+        )
+    )
+
+
+def similar() -> None:
+    if (ids := similar_patients(run, patient_id, view.ids)).empty:
+        return
+    table = pd.DataFrame({"Similar patients": ids, "Group": groups[ids].astype(str)}, ids)
+    if info:
+        rows, unit = cohort.outcome_rows(info.name).reindex(ids), info.unit or ""
+        table["What happened"] = [
+            row.label
+            if info.classes
+            else ""
+            if pd.isna(row.time)
+            else f"{'event' if row.event else 'event-free'} at {row.time:g} {unit}"
+            for row in rows.itertuples()
+        ]
+    table = table.join(cohort.clinical[covariates[:3]], rsuffix=" ")
+    st.dataframe(table, hide_index=True, row_height=26, placeholder="")
+    with st.container(key="saving-similar"):
+        download(table, "similar")
+
+
+with sheet:
+    if signal:
+        how_firm()
+        prediction()
+    if len(samples):
+        tissue()
+    if signal:
+        similar()
+    elif samples.empty:
+        stop_with("This patient has no cells to draw.")

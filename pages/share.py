@@ -1,0 +1,79 @@
+"""Send a report or a pack to a collaborator, or open a pack."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import streamlit as st
+from stratascope.report.page import write_report
+from stratascope.settings import ShareOptions
+from stratascope.sharing.packs import pack, unpack
+from stratascope.sharing.pseudonyms import shareable_columns
+from stratascope.store.cohort import Cohort
+from stratascope.store.files import scratch_in
+from stratascope.store.sections import Sections
+from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
+from stratascope.ui.files import pick_files
+from stratascope.ui.selection import shown_run
+from stratascope.ui.widgets import link, plain, stop_with, tabs
+
+PACK_ENDING = ".stratascope"
+
+
+def offer(label: str, file_name: str, write: Callable[[Path], list[str]]) -> None:
+    if st.button(f"Make the {label}", type="primary"):
+        with st.spinner(f"Making the {label}", show_time=True), scratch_in(workspace_to_change().folder) as scratch:
+            notes, content = write(path := scratch / file_name), path.read_bytes()
+        st.download_button(f"Download the {label}", content, file_name, icon=":material/download:", on_click="ignore")
+        st.caption(plain(" ".join(notes)))
+
+
+def send() -> None:
+    run, names = shown_run(), workspace().cohort_names() + workspace().cohort_names(Sections)
+    if not names:
+        stop_with("There is no cohort to send yet.", "import", "Import one")
+    cohort = workspace().any_cohort(
+        st.selectbox("Cohort", names, names.index(run.cohort.name) if run else 0, width=400)
+    )
+    keep_ids, columns, outcomes = st.toggle("Keep the real ids"), [], []
+    if isinstance(cohort, Cohort):
+        runs = workspace().runs(cohort.name)
+        run = run if run and run.cohort.name == cohort.name else next(iter(runs), None)
+        offered = list(cohort.clinical) if keep_ids else shareable_columns(cohort)
+        columns = st.multiselect("Clinical columns to send", offered, placeholder="None")
+        outcomes = st.multiselect("Outcomes to pack", cohort.outcomes, placeholder="Those that the runs are about")
+    if keep_ids:
+        st.warning("The file will name patients and samples as you do.")
+    else:
+        st.caption("Ids become pseudonyms, whose key stays here. Columns of dates, ids or free text are not offered.")
+    options = ShareOptions(columns=tuple(columns), outcomes=tuple(outcomes), keep_ids=keep_ids)
+    left, right = st.columns(2, border=True)
+    with left:
+        st.subheader("Report")
+        if isinstance(cohort, Cohort) and (reported := run):
+            st.markdown(
+                plain(
+                    f"One HTML file with the five views of '{reported.title}', for all its patients. It opens offline."
+                )
+            )
+            offer("report", f"{cohort.name}.html", lambda path: write_report(reported, path, options))
+        else:
+            st.markdown("A report needs a run on an outcome.")
+    with right:
+        st.subheader("Pack")
+        st.markdown("The cohort and its runs in one file, for another Stratascope to open.")
+        offer("pack", cohort.name + PACK_ENDING, lambda path: pack(workspace(), cohort.name, path, options))
+
+
+def receive() -> None:
+    files = pick_files("A pack", "pack", many=False, endings=(PACK_ENDING, ".pack", ".zip"))
+    name = st.text_input("Cohort name", placeholder="As in the pack", width=400).strip()
+    if st.button("Unpack", type="primary", disabled=not files):
+        with st.spinner("Checking and unpacking", show_time=True):
+            st.success(plain(" ".join(unpack(workspace_to_change(), files[0], name or None))))
+        link("runs", "See its runs")
+
+
+st.title("Share")
+stop_unless_may_change()
+forms = {"Send": send, "Receive": receive}
+forms[tabs(list(forms))]()

@@ -1,0 +1,144 @@
+"""A shared server, against an OpenID provider that runs on this computer."""
+
+import json
+from pathlib import Path
+from urllib.request import Request
+
+import pytest
+from dashboard import expect, free_port, local, serving, viewing
+from oidc_provider_mock import run_server_in_thread
+from starlette.applications import Starlette
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+from starlette.testclient import TestClient
+from stratascope.ui.guard import gates
+
+PAGES = [path.stem for path in (Path(__file__).parents[2] / "pages").glob("*.py") if path.stem != "overview"]
+SOCKET_OPENS = """address => new Promise(answer => {
+    const socket = new WebSocket(address.replace('http', 'ws') + '/_stcore/stream');
+    socket.onopen = () => answer(true);
+    socket.onerror = () => answer(false) })"""
+
+
+@pytest.fixture(scope="module")
+def viewer():
+    with viewing() as made:
+        yield made
+
+
+@pytest.fixture
+def shared(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, which has no certificate
+    with run_server_in_thread() as provider:
+        issuer, port = f"http://localhost:{provider.server_port}", free_port()
+        people = {
+            name: {"email": f"{name}@example.org", "email_verified": True} for name in ("viewer", "runner", "other")
+        }
+        for name, claims in (people | {"unverified": {"email": "runner@example.org"}}).items():
+            headers = {"Content-Type": "application/json"}
+            local.open(Request(f"{issuer}/users/{name}", json.dumps(claims).encode(), headers, method="PUT"))
+        (tmp_path / "access.toml").write_text(
+            f'url = "http://localhost:{port}"\nissuer = "{issuer}"\nclient_id = "a"\nclient_secret = "b"\n'
+            'viewers = ["Viewer@example.org"]\nrunners = ["runner@example.org"]\n'
+        )
+        with serving(trained.workspace.folder, "--access", tmp_path / "access.toml", port=port) as url:
+            yield url
+
+
+def sign_in(viewer, address, name):
+    viewer.page.context.clear_cookies()
+    viewer.page.goto(address)
+    viewer.page.locator("input[name=sub]").fill(name)
+    viewer.page.get_by_role("button", name="Authorize").click()
+    viewer.page.wait_for_url(f"{address[: address.rindex('/')]}/**")
+    return viewer
+
+
+def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
+    page = viewer.page
+    page.route("https://**", lambda route: route.abort())  # the provider's style sheet
+    assert sign_in(viewer, f"{shared}/survival?group=stage", "viewer").settle().charts == 1
+    assert "group=stage" in page.url
+    with page.expect_download() as started:
+        page.locator(".st-key-csv-kaplan-meier button:visible").click()
+    media = started.value.url
+    assert "at_risk" in page.request.get(media).text()
+    assert page.evaluate(SOCKET_OPENS, shared)
+
+    def assert_shut_out():
+        for address in (media, *(f"{shared}/{name}" for name in (*PAGES, "", "_stcore/metrics"))):
+            answer = page.request.get(address, headers={"X-Stratascope-Visitor": "runner@example.org"})
+            assert (answer.status, "P001" in answer.text()) == (401, False)
+        assert not page.evaluate(SOCKET_OPENS, shared)
+
+    page.get_by_role("link", name="Sign out").click()
+    expect(page.locator("body")).to_contain_text("You are signed out")
+    assert_shut_out()
+    for name, reason in (("other", "is not on this server's list"), ("unverified", "no verified 'email'")):
+        expect(sign_in(viewer, f"{shared}/map", name).page.locator("body")).to_contain_text(reason)
+        assert_shut_out()
+
+    sign_in(viewer, f"{shared}/map", "viewer").settle()
+    (tmp_path / "access.toml").write_text((tmp_path / "access.toml").read_text().replace("Viewer@", "another@"))
+    page.get_by_test_id("stSidebarNav").get_by_role("link", name="Survival").click()
+    expect(viewer.main).to_contain_text("not on this server's list")
+    assert page.request.get(media).status == 403
+
+
+def assert_nothing_can_change(viewer, url):
+    for name in (
+        "import",
+        "runs",
+        "predict",
+        "sections",
+        "share",
+        "evidence",
+        "map",
+        "tissue",
+        "regions?tab=Neighbourhoods",
+    ):
+        viewer.open(f"{url}/{name}")
+        labels = " ".join(viewer.main.locator("button, summary").all_inner_texts())
+        changing = ("Train", "Import", "Evaluate", "Delete", "Rename", "Predict", "Make", "Cluster", "Compute", "Add")
+        assert [word for word in changing if word in labels] == []
+    assert viewer.page.request.put(f"{url}/_stcore/upload_file/a/b").text().count("not upload") == 1
+    viewer.open(f"{url}/groups?tab=Make+and+manage").type("Or paste", "P001").type("Name for", "Mine")
+    assert "for this visit only" in viewer.click("Save as a group").text
+
+
+def test_a_viewer_cannot_start_a_job_and_a_runner_can(viewer, shared, trained):
+    viewer.page.route("https://**", lambda route: route.abort())
+    before = sorted(trained.workspace.folder.rglob("*"))
+    assert_nothing_can_change(sign_in(viewer, f"{shared}/runs", "viewer").settle(), shared)
+    assert sorted(trained.workspace.folder.rglob("*")) == before
+    sign_in(viewer, f"{shared}/runs", "runner").settle().page.get_by_role("button", name="Train", exact=True).click()
+    viewer.page.get_by_role("button", name="Cancel").click()
+    expect(viewer.main).to_contain_text("Cancelled")
+
+
+def test_read_only(viewer, trained_once):
+    with serving(trained_once.workspace.folder, "--read-only") as url:
+        assert_nothing_can_change(viewer, url)
+
+
+def test_serving_beyond_this_computer_takes_an_option(command, monkeypatch):
+    assert "--no-sign-in" in command("serve", "--host", "0.0.0.0")[1]
+    app = Starlette(routes=[Route("/", lambda request: PlainTextResponse("data"))], middleware=gates([]))
+    stranger = TestClient(app, "http://localhost", client=("192.0.2.1", 1))  # no socket is opened
+    assert stranger.get("/").status_code == 403
+    monkeypatch.setenv("STRATASCOPE_NO_SIGN_IN", "1")
+    assert stranger.get("/").text == "data"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("url = ", "Cannot read"),
+        ("viewer = []", "unknown setting"),
+        ('viewers = "a"', "list of texts"),
+        ("", "needs 'url'"),
+    ],
+)
+def test_a_bad_access_file_stops_the_server_from_starting(command, tmp_path, text, cause):
+    (tmp_path / "access.toml").write_text(text)
+    assert cause in command("serve", "--access", tmp_path / "access.toml")[1]
