@@ -6,7 +6,7 @@ from stratascope.ui.access import show_account
 from stratascope.ui.guard import gates
 from stratascope.ui.selection import pick_run
 from stratascope.ui.view import pick_filters
-from stratascope.ui.widgets import plain
+from stratascope.ui.widgets import plain, take_linked_choices
 
 RESULTS = {
     "Explore": {
@@ -48,6 +48,7 @@ def main() -> None:
     try:
         pick_run(shows_results=any(page in sections[section] for section in RESULTS))
         pick_filters()
+        take_linked_choices()
         show_account()
         if target := st.session_state.pop("go_to", None):
             st.switch_page(target)

@@ -40,7 +40,7 @@ with top:
             levels = facets.saved if column == SAVED else [*levels_of(table[column]).cat.categories, MISSING]
             lines = [level_filter(column, level) for level in st.multiselect("Values", levels)]
         st.button("Add the filter", type="primary", on_click=set_filters, args=([*filters(), *lines],))
-st.caption("Click a bar, or drag across several, to keep those patients on every page. Click again to undo.")
+st.caption("Click a bar to keep those patients on every page. Click another to add it, or the same to undo.")
 if filters():
     st.markdown(plain(f"Filters: {'; '.join(filters())}"))
 bars = pd.concat(
@@ -61,7 +61,7 @@ chart(
     bars[["column", "label", "patients", "left"]],
     "cohort",
     on_select=toggle_bars,
-    selection_mode=("points", "box"),
+    selection_mode="points",
 )
 if filtered.ids.empty:
     stop_with("The filters leave no one.")

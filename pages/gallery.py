@@ -23,17 +23,21 @@ with st.container(horizontal=True):
     title = choose("Colour by", layers, "layer", index=list(layers).index("Cell type") if "Cell type" in layers else 0)
 if (regions := top_regions(run, grouping.groups, REGIONS_A_GROUP)).empty:
     stop_with("None of these patients has an explained image.")
-cells, canvases, parts = run.sample_cells(regions["sample"], [layers[title][0]]), [], []
+cells, canvases, parts = run.sample_cells(regions["sample"], ["region", layers[title][0]]), [], []
 for region in regions.itertuples():
     own = cells[cells["sample"] == region.sample]
     spacing = spacing_of(xy := own[["x", "y"]].to_numpy())
     inside = (window := region_window(region, spacing)).holds(xy)
     canvases.append(Canvas(xy[inside], window, spacing, PIXELS))
-    parts.append(own[inside])
+    parts.append(own[inside].assign(within=own["region"] == region.region))
 effects = regions["contribution"].map(" · score {:+.2f}".format).where(regions["contribution"].notna(), "")
 regions["caption"] = regions["sample_id"] + effects
-st.caption("A region is a patch of touching important cells. Each patient gives at most one. Click one to open it.")
-figure = region_gallery(regions, canvases, panel_of(run, pd.concat(parts), title))
+st.caption(
+    "A region, outlined, is a patch of touching important cells. Each patient gives at most one. Click one to open it."
+)
+figure = region_gallery(
+    regions, canvases, panel_of(run, drawn := pd.concat(parts), title), drawn["within"].to_numpy(bool)
+)
 table = regions.drop(columns=["sample", "caption"])
 for point in chart(figure, table, "gallery", on_select="rerun", selection_mode="points").selection.points:
     region = regions.iloc[point["customdata"]]

@@ -42,7 +42,7 @@ def forget(name: str) -> None:
 def make() -> None:
     with st.container(horizontal=True):
         link("cohort", "By filter, on the Cohort page")
-        link("map", "By lasso, on the Map")
+        link("map", "By lasso, on the Map", lasso="true")
     patients, unknown = pasted_ids(st.text_area("Or paste patients' ids", max_chars=MOST_PASTED))
     if unknown:
         st.error(plain(f"The cohort has no patient {some(unknown)}."))

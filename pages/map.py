@@ -10,7 +10,7 @@ from stratascope.ui.access import may_change
 from stratascope.ui.grouping import Grouping, onward, saving_form, say_if_one_cluster
 from stratascope.ui.jobs import start_on_run, watch_run
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import chart, choose, go_to, stop_with
+from stratascope.ui.widgets import chart, choose, go_to, stop_with, switch
 
 view = start_page("Map", "This page places each patient near those whose tissue the model sees as alike.")
 run, patients, clinical = view.run, view.patients, view.clinical
@@ -20,22 +20,23 @@ say_if_one_cluster(run)
 
 colours, of_outcome = colourings(run)
 subgroups = {f"{one.meta['column']}: {one.meta['value']}": one for one in run.subgroups()}
-with st.container(horizontal=True):
+with st.container(horizontal=True, vertical_alignment="bottom"):
     colour = choose("Colour by", colours, "colour", width=320)
     within = choose("Patients", subgroups, "within", index=None, placeholder="All", width=320) if subgroups else None
+    draws = switch("Lasso a group", "lasso")
 if within:
     patients = subgroups[within].table("patients").set_index("patient_id")
     colours["Cluster"] = by_cluster(patients["cluster"])
     patients = patients[patients.index.isin(view.ids)]
 values = as_colours(colours[colour]).loc[patients.index]
 
-st.caption("Each point is a patient. Click one to open their tissue, or draw around several to make a group.")
+st.caption(f"Each point is a patient. {'Draw around several.' if draws else 'Click one to open their tissue.'}")
 backdrop = run.table("backdrop") if run.has("backdrop") and not within else None
 table = pd.concat([patients[["umap_1", "umap_2"]], values.rename(colour)], axis=1).reset_index()
-figure = patient_map(patients, values, backdrop).update_layout(dragmode="lasso")
-selection = chart(figure, table, "map", on_select="rerun").selection
+figure = patient_map(patients, values, backdrop).update_layout(dragmode="lasso" if draws else "pan")
+selection = chart(figure, table, "map", on_select="rerun", selection_mode="lasso" if draws else "points").selection
 picked = patients.index[sorted({point["customdata"] for point in selection.points if "customdata" in point})]
-if selection.lasso or selection.box:
+if selection.lasso:
     seen = view.facets.origins.get(colour, Origin()).columns
     drawn = Origin(seen, (run.held_out,), BY_OUTCOME if colour in of_outcome else None)
     saving_form(run.cohort, picked, f"drawn on the map of {run.title}", drawn | view.filtered.origin, "drawn")

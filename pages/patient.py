@@ -18,12 +18,12 @@ MOST_FACTS = 6
 FIRM = 0.9
 PRINTING = """<style>@page { margin: 10mm } @media print {
   header, [data-testid=stSidebar], .st-key-controls, [class*=st-key-saving-], .modebar { display: none !important }
-  .stMainBlockContainer { padding: 0 !important; zoom: .88 }
+  .stMainBlockContainer { padding: 0 !important; zoom: .7 }
   [data-testid=stVerticalBlock] { gap: .3rem !important }
   .stApp, .stApp * { color: black !important; background-color: transparent !important }
   .stApp text { fill: black !important }
 }</style>"""
-PRINT_BUTTON = """<a href="#" id="print">Print this sheet</a>
+PRINT_BUTTON = """<a href="#" id="print" style="color: inherit">Print this sheet</a>
 <script>document.getElementById("print").onclick = () => { window.print(); return false }</script>"""
 
 st.html(PRINTING)
@@ -113,7 +113,10 @@ def similar() -> None:
             for row in rows.itertuples()
         ]
     table = table.join(cohort.clinical[covariates[:3]], rsuffix=" ")
-    st.dataframe(table, hide_index=True, row_height=26, placeholder="")
+    texts = table.map(
+        lambda value: "" if pd.isna(value) else plain(f"{value:g}" if isinstance(value, float) else value)
+    )
+    st.table(texts.rename(columns=plain), hide_index=True, border="horizontal")  # a data frame would print as a picture
     with st.container(key="saving-similar"):
         download(table, "similar")
 

@@ -89,7 +89,7 @@ curves = curves_by_group(groups, outcome)
 chart(kaplan_meier_plot(curves, info.unit), curves, "kaplan-meier")
 if not cut:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption("What sets it apart:", width="content")
+        st.caption("The markers of:", width="content")
         for name in groups.cat.remove_unused_categories().cat.categories if run.has("profiles") else ():
             link("markers", plain(name), compare=name, **grouping.address)
         link("groups", "Clinical columns", **grouping.address)

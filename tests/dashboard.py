@@ -63,7 +63,7 @@ class Viewer:
             }""",
             polling=50,
         )
-        assert self.page.get_by_test_id("stException").count() == 0
+        assert self.page.get_by_test_id("stException").all_inner_texts() == []
         return self
 
     def open(self, address):

@@ -1,12 +1,10 @@
 """A shared server, against an OpenID provider that runs on this computer."""
 
-import json
 from pathlib import Path
-from urllib.request import Request
 
 import pytest
-from dashboard import expect, free_port, local, serving, viewing
-from oidc_provider_mock import run_server_in_thread
+from dashboard import expect, free_port, serving, viewing
+from provider import CLIENT, SECRET, providing
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
@@ -27,18 +25,12 @@ def viewer():
 
 
 @pytest.fixture
-def shared(trained, tmp_path, monkeypatch):
-    monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the provider, which has no certificate
-    with run_server_in_thread() as provider:
-        issuer, port = f"http://localhost:{provider.server_port}", free_port()
-        people = {
-            name: {"email": f"{name}@example.org", "email_verified": True} for name in ("viewer", "runner", "other")
-        }
-        for name, claims in (people | {"unverified": {"email": "runner@example.org"}}).items():
-            headers = {"Content-Type": "application/json"}
-            local.open(Request(f"{issuer}/users/{name}", json.dumps(claims).encode(), headers, method="PUT"))
+def shared(trained, tmp_path):
+    with providing() as issuer:
+        port = free_port()
         (tmp_path / "access.toml").write_text(
-            f'url = "http://localhost:{port}"\nissuer = "{issuer}"\nclient_id = "a"\nclient_secret = "b"\n'
+            f'url = "http://localhost:{port}"\nissuer = "{issuer}"\n'
+            f'client_id = "{CLIENT}"\nclient_secret = "{SECRET}"\n'
             'viewers = ["Viewer@example.org"]\nrunners = ["runner@example.org"]\n'
         )
         with serving(trained.workspace.folder, "--access", tmp_path / "access.toml", port=port) as url:
@@ -48,7 +40,7 @@ def shared(trained, tmp_path, monkeypatch):
 def sign_in(viewer, address, name):
     viewer.page.context.clear_cookies()
     viewer.page.goto(address)
-    viewer.page.locator("input[name=sub]").fill(name)
+    viewer.page.locator("input[name=name]").fill(name)
     viewer.page.get_by_role("button", name="Authorize").click()
     viewer.page.wait_for_url(f"{address[: address.rindex('/')]}/**")
     return viewer
@@ -56,7 +48,6 @@ def sign_in(viewer, address, name):
 
 def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
     page = viewer.page
-    page.route("https://**", lambda route: route.abort())  # the provider's style sheet
     assert sign_in(viewer, f"{shared}/survival?group=stage", "viewer").settle().charts == 1
     assert "group=stage" in page.url
     with page.expect_download() as started:
@@ -74,7 +65,12 @@ def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
     page.get_by_role("link", name="Sign out").click()
     expect(page.locator("body")).to_contain_text("You are signed out")
     assert_shut_out()
-    for name, reason in (("other", "is not on this server's list"), ("unverified", "no verified 'email'")):
+    refused = {
+        "other": "not on this server's list",
+        "unverified runner": "no verified 'email'",
+        "forged runner": "failed",
+    }
+    for name, reason in refused.items():
         expect(sign_in(viewer, f"{shared}/map", name).page.locator("body")).to_contain_text(reason)
         assert_shut_out()
 
@@ -107,7 +103,6 @@ def assert_nothing_can_change(viewer, url):
 
 
 def test_a_viewer_cannot_start_a_job_and_a_runner_can(viewer, shared, trained):
-    viewer.page.route("https://**", lambda route: route.abort())
     before = sorted(trained.workspace.folder.rglob("*"))
     assert_nothing_can_change(sign_in(viewer, f"{shared}/runs", "viewer").settle(), shared)
     assert sorted(trained.workspace.folder.rglob("*")) == before

@@ -48,7 +48,7 @@ def test_groups_by_lasso_and_by_pasting_are_compared(viewer, trained):
     xy, middle = patients[["umap_1", "umap_2"]], patients["umap_1"].sort_values().iloc[29:31].mean()
     (left, low), high = xy.min() - 0.1, xy["umap_2"].max() + 0.1
     with serving(trained.workspace.folder) as url:
-        viewer.open(f"{url}/map").drag((left, low), (middle, low), (middle, high), (left, high), (left, low))
+        viewer.open(f"{url}/map?lasso=true").drag((left, low), (middle, low), (middle, high), (left, high), (left, low))
         viewer.type("Name for", "West").click("Save as a group").follow("Compare it", "Groups")
         west = patients.index.isin(saved_groups(trained.workspace.cohort("small"))["West"].patients)
         assert abs(west.sum() - 30) <= 2

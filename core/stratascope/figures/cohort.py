@@ -39,19 +39,25 @@ def facet_charts(bars: pd.DataFrame) -> go.Figure:
         data.append({"y": own["patients"].tolist(), **shared, **pale})
         data.append({"y": own["left"].tolist(), **shared, "marker": {"color": theme.BLUE}, "hoverinfo": "skip"})
         labels = texts(_short(label, _LONGEST_LABEL) for label in own["label"])
-        layout[f"xaxis{axes}"] |= {"tickvals": list(range(len(own))), "ticktext": labels, "tickfont": {"size": 11}}
+        layout[f"xaxis{axes}"] |= {
+            "tickvals": list(range(len(own))),
+            "ticktext": labels,
+            "tickfont": {"size": 11},
+            "fixedrange": True,
+        }
         layout[f"yaxis{axes}"] |= {"nticks": 3, "fixedrange": True}
-    layout |= {"barmode": "overlay", "showlegend": False, "dragmode": "select", "selectdirection": "h"}
+    layout |= {"barmode": "overlay", "showlegend": False}
     return styled(go.Figure(data, layout), height=_ROW_PIXELS * rows + 10)
 
 
-def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Panel) -> go.Figure:
-    """A row for each `group`, with its regions by `rank`. The panel has the canvases' cells in turn."""
+def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Panel, inside: np.ndarray) -> go.Figure:
+    """A row for each `group`, with its regions by `rank`. `panel` and `inside` list the canvases' cells."""
     groups, scale, images, labels = pd.Index(regions["group"].unique()), colour_scale(panel), [], []
     across, down = regions["rank"].to_numpy(float), groups.get_indexer(regions["group"]) * 1.12
     ends = np.cumsum([0, *(len(canvas.xy) for canvas in canvases)])
     for n, canvas in enumerate(canvases):
-        picture = data_address(canvas.paint(panel.values.iloc[ends[n] : ends[n + 1]], scale))
+        rows = slice(ends[n], ends[n + 1])
+        picture = data_address(canvas.paint(panel.values.iloc[rows], scale, canvas.outline(inside[rows])))
         images.append(picture_at(Window(across[n] - 0.47, down[n] - 0.47, across[n] + 0.47, down[n] + 0.47), picture))
         place = {"x": across[n], "y": down[n] + 0.47, "yanchor": "top", "showarrow": False, "font": {"size": 11}}
         labels.append({"text": text(_short(regions["caption"].iat[n], 30)), **place})

@@ -101,7 +101,7 @@ class Canvas:
 
     def _discs(self, rows: np.ndarray | slice, radius: float) -> np.ndarray:
         """[cells, pixels of a disc]: positions in the flattened picture."""
-        reach = min(radius * self._scale, self.longest_side / 30)
+        reach = min(radius * self._scale, self.longest_side / 12)
         down, across = np.mgrid[-int(reach) : int(reach) + 1, -int(reach) : int(reach) + 1].astype(np.int32)
         inside, flat = np.hypot(down, across) <= reach, []
         for axis, offset in enumerate((across[inside], down[inside])):
@@ -117,7 +117,7 @@ class Canvas:
         """The pixels on the border of the area that the chosen cells cover."""
         area = np.zeros(self._sides[::-1], bool)
         if self.spacing * self._scale >= 3:  # any smaller, and borders would cover the cells
-            area.ravel()[self._discs(chosen, 0.9 * self.spacing)] = True
+            area.ravel()[self._discs(chosen, 1.2 * self.spacing)] = True
         around = np.pad(area, 2)
         return np.flatnonzero(area & ~(around[4:, 2:-2] & around[:-4, 2:-2] & around[2:-2, 4:] & around[2:-2, :-4]))
 

@@ -46,7 +46,9 @@ def coloured(groups: pd.Series) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each group that has members: its label, colour and rows. The colour goes by its place among the categories."""
     codes = groups.cat.codes.to_numpy()
     for code in np.unique(codes[codes >= 0]):
-        yield text(groups.cat.categories[code]), colour(code), codes == code
+        name = str(groups.cat.categories[code])
+        is_highest = code in (1, 2) and name.startswith(("Higher risk", "Higher chance", "High score"))  # never green
+        yield text(name), RED if is_highest else colour(code), codes == code
 
 
 def error_bars(table: pd.DataFrame, value: str, colour: str) -> dict[str, Any]:

@@ -156,7 +156,8 @@ def tissue_plot(
         # Two unseen corners let a drag select over a picture too.
         traces = [{"x": [view.left, view.right], "y": [view.top, view.bottom], "hoverinfo": "skip", **theme.UNSEEN}]
         if photograph:
-            images.append(picture_at(view, photograph, axes))
+            # Plotly takes two images of exactly one size and place for the same image.
+            images.append(picture_at(view.grown(1e-6 * view.size.max()), photograph, axes))
         if single:
             traces += _dots(cells.iloc[rows], values, scale, size=size, opacity=overlays.opacity)
         else:

@@ -20,7 +20,7 @@ from stratascope.ui.selection import shown_run
 from stratascope.ui.widgets import plain, stop_with
 
 # Streamlit has no place for something that stays in sight while the page scrolls.
-_PINNED = """<style>.st-key-count { position: fixed; top: .55rem; right: 3.6rem; z-index: 999991; width: auto }
+_PINNED = """<style>.st-key-count { position: fixed; top: .55rem; right: 12rem; z-index: 999991; width: auto }
 @media print { .st-key-count { display: none } }</style>"""
 
 

@@ -15,6 +15,8 @@ from stratascope.figures.theme import CHART_CONFIG
 from stratascope.readers.tables import write_csv
 
 _QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
+_ONE, _MANY = "set.", "all."
+_LINKED = ("group", "saved", "compare", "sample", "patient", "region", "left", "right", "layer", "type", "touching")
 _can_save = cache(can_save)
 
 
@@ -77,12 +79,24 @@ def with_interval(
 
 
 def _address(choices: dict[str, Any]) -> dict[str, Any]:
-    return {key: kept for key in ("run", "filter") if (kept := st.session_state.get(key))} | choices
+    marks = {key: (_MANY if isinstance(value, list) else _ONE) * (key in _LINKED) for key, value in choices.items()}
+    return {marks[key] + key: value for key, value in choices.items()}
+
+
+def take_linked_choices() -> None:
+    """Between pages, Streamlit drops any parameter that the page before had bound. So links mark theirs."""
+    for name in [name for name in st.query_params if name.startswith((_ONE, _MANY))]:
+        if (key := name.partition(".")[2]) in _LINKED:
+            st.session_state[key] = st.query_params.get_all(name) if name.startswith(_MANY) else st.query_params[name]
+        del st.query_params[name]
 
 
 def link(page: str, label: str, **choices: Any) -> None:
     """To another page, with the same run and filters. `label` is Markdown."""
-    st.page_link(f"pages/{page}.py", label=label, icon=":material/arrow_forward:", query_params=_address(choices))
+    kept = {key: value for key in ("run", "filter") if (value := st.session_state.get(key))}  # for a new tab
+    st.page_link(
+        f"pages/{page}.py", label=label, icon=":material/arrow_forward:", query_params=kept | _address(choices)
+    )
 
 
 def go_to(page: str, **choices: Any) -> NoReturn:
