@@ -16,6 +16,7 @@ from stratascope.api import ImportOptions, ShareOptions
 
 ALL_PAGES = ("", *CORE_PAGES, "regions", "evidence", "import", "quality", "runs", "predict", "expression", "sections")
 ALL_PAGES += ("cohort", "groups", "gallery", "stratification", "patient", "share")
+INJECTED = "img, svg a, a[href$='/x'], a[href*='//www.']"
 TRACES = "[...document.querySelectorAll('.js-plotly-plot')].map(plot => plot._fullData)"
 
 
@@ -151,7 +152,7 @@ def test_users_text_stays_text(viewer, study, tmp_path):
     with serving(study.workspace.folder) as url:
         for page in ("", *CORE_PAGES, "regions", "quality", "cohort", "gallery", "groups", "stratification", "patient"):
             viewer.open(f"{url}/{page}")
-            assert viewer.main.locator("img, svg a, a[href*='/x'], a[href*='example.org']").count() == 0
+            assert viewer.main.locator(INJECTED).count() == 0
         assert nasty in viewer.open(f"{url}/markers").text
         assert f"'={nasty}" in pd.read_csv(viewer.open(f"{url}/map").download("map"))["patient_id"].tolist()
         viewer.open(f"{url}/groups?tab=Make+and+manage").type("Or paste", f"={nasty}\nP002").type("Name for", group)
@@ -159,11 +160,11 @@ def test_users_text_stays_text(viewer, study, tmp_path):
         assert f"{group}: 2 " in viewer.text
         for page in ("Survival", "Markers", "Gallery", "Cohort"):
             viewer.go(page)
-            assert viewer.main.locator("img, svg a, a[href*='/x'], a[href*='example.org']").count() == 0
+            assert viewer.main.locator(INJECTED).count() == 0
         assert f"'{group}" in pd.read_csv(viewer.go("Survival").download("kaplan-meier"))["group"].tolist()
     study.report("c", tmp_path / "report.html", ShareOptions(keep_ids=True))
     page = viewer.page
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("#tissue .js-plotly-plot").first).to_be_visible()
-    assert page.locator("img, svg a, a[href*='/x']").count() == 0
+    assert page.locator(INJECTED).count() == 0
     assert nasty in page.locator("#markers").inner_text()
