@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 from stratascope.evaluation.crossval import Judged, fit_tasks, fold_judges, fold_tasks
-from stratascope.graphs.build import build_tissue
+from stratascope.graphs.build import build_image
+from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Classes, Survival, assign_folds
 from stratascope.settings import TrainSettings
 
@@ -14,14 +15,11 @@ def tissue_of(simulated):
     cells = simulated.cells
     patient, types = pd.factorize(cells["patient_id"])[0], pd.factorize(cells["cell_type"], sort=True)[0]
     values = cells.iloc[:, 6:].to_numpy(np.float32) if cells.shape[1] > 6 else np.eye(types.max() + 1, dtype="f")[types]
-    return build_tissue(
-        values=values,
-        xy=cells[["x", "y"]].to_numpy(),
-        patient=patient,
-        sample=patient,
-        cell=np.arange(len(cells)),
-        cell_type=types,
+    xy, parts = cells[["x", "y"]].to_numpy(), cells.groupby(patient).indices
+    images = (
+        build_image(n, values=values[rows], xy=xy[rows], cell=rows, cell_type=types[rows]) for n, rows in parts.items()
     )
+    return Tissue.of(images, np.arange(len(parts)))
 
 
 def outcome_of(simulated, column=None):

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 from stratascope.evaluation.baselines import perceptron_baseline, summaries
-from stratascope.evaluation.crossval import align
+from stratascope.evaluation.crossval import align, score_each
 from stratascope.graphs.mapping import leiden_and_umap
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.stats.cox import hazard_ratios
@@ -20,7 +20,10 @@ def p_values(kind, seed, effect, label):
     simulated = simulate_cohort(kind, patients=PATIENTS, cells=CELLS, seed=seed, effect=effect)
     tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
     judged = cross_validate(tissue, outcome, seed)
-    score, embedding = judged.score[:, 0], judged.embedding(align(tissue, judged.judges))
+    score, embedding = (
+        judged.score[:, 0],
+        judged.embedding(align(score_each([(judge.model, tissue) for judge in judged.judges]), judged.judges)),
+    )
     designs = [summaries(tissue, judge, True) for judge in judged.judges]
 
     def clusters(rows):

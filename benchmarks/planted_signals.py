@@ -6,12 +6,11 @@ from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 from stratascope.evaluation.controls import removal
 from stratascope.evaluation.crossval import explain_all
-from stratascope.graphs.importance import cell_importance
 from stratascope.simulate.cohorts import simulate_cohort, simulate_infiltration
 from stratascope.stats.markers import FDR, differential
 from stratascope.stats.metrics import headline
 
-from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
+from benchmarks.common import cross_validate, outcome_of, show, tissue_of
 
 KINDS = ("contact", "rare-marker", "cell-types", "two-contacts", "three-way")
 SEEDS = (101, 102, 103)
@@ -20,17 +19,25 @@ SEEDS = (101, 102, 103)
 def fitted(simulated, seed, label=None):
     tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
     judged = cross_validate(tissue, outcome, seed)
-    explanation = explain_all(tissue, judged.judges)
-    return tissue, outcome, judged, explanation, cell_importance(tissue, explanation.edge_mask, DEFAULTS.hops)
+    explained = [one for chunk in explain_all(tissue, judged.judges) for one in chunk]
+    return (
+        tissue,
+        outcome,
+        judged,
+        explained,
+        simulated.planted[np.concatenate([image.cell for image in tissue.images()])],
+    )
 
 
 def contact_signal(kind, seed):
     simulated = simulate_cohort(kind, patients=250, seed=seed)
-    tissue, outcome, judged, explanation, importance = fitted(simulated, seed)
+    tissue, outcome, judged, explained, planted = fitted(simulated, seed)
     truth, model = headline(simulated.risk[:, None], outcome), headline(judged.score, outcome)
-    planted = simulated.planted[tissue.cell]
-    around = np.concatenate([c.start + KDTree(tissue.xy[c]).query(tissue.xy[c], 7)[1] for c in tissue.samples()])
-    summed = explanation.contribution[around[planted != 0], 0].sum(axis=1)
+    nearest = [KDTree(image.xy).query(image.xy, 7)[1] for image in tissue.images()]
+    summed = np.concatenate(
+        [one.contribution[rows, 0].sum(axis=1) for one, rows in zip(explained, nearest, strict=True)]
+    )
+    summed, importance = summed[planted != 0], [one.importance for one in explained]
     important, matched = removal(tissue, judged, outcome, importance, seed, [0.1])["score_change"]
     return {
         "true C": truth,
@@ -44,8 +51,11 @@ def contact_signal(kind, seed):
 
 def infiltration(seed):
     simulated = simulate_infiltration(seed=seed)
-    tissue, outcome, judged, _, importance = fitted(simulated, seed, "label")
-    planted, positive = simulated.planted[tissue.cell], outcome.label[tissue.patient] == 1
+    tissue, outcome, judged, explained, planted = fitted(simulated, seed, "label")
+    importance, positive = (
+        np.concatenate([one.importance for one in explained]),
+        outcome.label.repeat(tissue.sizes) == 1,
+    )
 
     def ratio(cells):
         return importance[cells & (planted > 0)].mean() / importance[cells & (planted < 0)].mean()

@@ -7,6 +7,7 @@ from cohorts import OPTIONS, QUICK, small_cohort
 from stratascope.api import EvaluateSettings, InputError, TrainSettings
 from stratascope.evaluation import controls
 from stratascope.evaluation.experiment import Experiment
+from stratascope.graphs.tissue import Tissue
 from stratascope.simulate.cohorts import simulate_cohort
 
 from benchmarks.common import outcome_of, tissue_of
@@ -61,10 +62,13 @@ def test_refits_stop_early_without_a_signal():
 @pytest.mark.parametrize("patients_span_batches", [True, False])
 def test_a_batch_is_scored_by_models_blind_to_it_and_to_the_patient(patients_span_batches):
     experiment = tiny_experiment("contact")
-    tissue = experiment.tissue
-    in_batch = tissue.xy[:, 0] < 80 if patients_span_batches else tissue.patient < 15
+    tissue, in_batch = experiment.tissue, np.arange(40) < 15
+    if patients_span_batches:
+        halves = [image.among((image.xy[:, 0] < 80) == side) for image in tissue.images() for side in (True, False)]
+        tissue, in_batch = Tissue.of(halves, np.arange(40).repeat(2)), np.tile([True, False], 40)
+        experiment = replace(experiment, tissue=tissue)
     other_outcome = replace(experiment.outcome, time=np.r_[0.01, experiment.outcome.time[1:]])
-    other_cells = replace(tissue, values=np.where((in_batch & (tissue.patient > 0))[:, None], 0, tissue.values))
+    other_cells = tissue.changed(lambda n, image: replace(image, values=image.values * (n == 0 or not in_batch[n])))[0]
     cases = experiment, replace(experiment, outcome=other_outcome), replace(experiment, tissue=other_cells)
     scores = [controls.across_batches(case, in_batch, np.empty(0))[1].score[0, 0] for case in cases]
     assert scores == pytest.approx([scores[0]] * 3, abs=1e-6)

@@ -1,8 +1,10 @@
 """The Python API. The command line and the dashboard's jobs go through it too."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import pandas as pd
 
@@ -35,6 +37,8 @@ __all__ = [
     "TrainSettings",
 ]
 Data: TypeAlias = "str | Path | pd.DataFrame | AnnData"
+Method = TypeVar("Method", bound=Callable[..., Any])
+SCHEDULER_VARIABLE = "STRATASCOPE_SCHEDULER"
 
 
 def _as_list(data: "Data | Sequence[Data]") -> "list[Data]":
@@ -49,14 +53,33 @@ def _report(cohort: Cohort) -> list[str]:
     return cohort.meta["notes"] + [f"Warning: {warning}" for warning in cohort.meta["warnings"]]
 
 
+def _distributed(method: Method) -> Method:
+    @wraps(method)
+    def on_the_studys_cluster(study: "Study", *arguments: Any, **options: Any) -> Any:
+        from stratascope.evaluation.parallel import on_cluster
+
+        with on_cluster(study._scheduler):
+            return method(study, *arguments, **options)
+
+    return cast(Method, on_the_studys_cluster)
+
+
 class Study:
     """A workspace of cohorts and runs. Where `run` is not given, the cohort's newest is meant.
 
     Workflows that need torch or scanpy are imported on use, since those take seconds to load.
     """
 
-    def __init__(self, workspace: str | Path | None = None, progress: Progress = lambda share, message: None) -> None:
+    def __init__(
+        self,
+        workspace: str | Path | None = None,
+        progress: Progress = lambda share, message: None,
+        *,
+        scheduler: str | None = None,
+    ) -> None:
+        """With a Dask scheduler's address, models run on its workers, which must see the workspace at the same path."""
         self.workspace, self._progress = Workspace.at(workspace), progress
+        self._scheduler = scheduler or os.environ.get(SCHEDULER_VARIABLE)
 
     def import_cohort(
         self,
@@ -69,6 +92,7 @@ class Study:
         cohort = importing.import_cohort(self.workspace, name, _as_list(cells), clinical, options or ImportOptions())
         return _report(cohort)
 
+    @_distributed
     def train(
         self,
         cohort: str,
@@ -90,6 +114,7 @@ class Study:
 
         return import_sections(self.workspace, name, _as_paths(paths), options or SectionOptions()).meta["notes"]
 
+    @_distributed
     def train_expression(self, cohort: str, settings: ExpressionSettings | None = None) -> str:
         from stratascope.workflows.expression import train_expression
 
@@ -113,6 +138,7 @@ class Study:
             bridge(self.workspace, sections, name, clinical, options or ImportOptions(), expression, genes, run)
         )
 
+    @_distributed
     def evaluate(self, cohort: str, settings: EvaluateSettings | None = None, *, run: str | None = None) -> str:
         settings = settings or EvaluateSettings()
         if self.workspace.holds_sections(cohort):
@@ -125,6 +151,7 @@ class Study:
 
         return evaluate(self.workspace.run(cohort, run, trained=True), settings, self._progress).id
 
+    @_distributed
     def predict(
         self,
         cohort: str,

@@ -142,6 +142,8 @@ def parser() -> ArgumentParser:
             made.add_argument("cohort")
         if run:
             made.add_argument("--run", metavar="ID", help="by default the newest")
+        if name in ("train", "train-expression", "evaluate", "predict"):
+            made.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster that shares the workspace")
         return made
 
     demo = command("demo", "train on a simulated cohort and open the dashboard")

@@ -103,7 +103,7 @@ def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
 
 def run(arguments: Namespace) -> None:
     bar = _Bar()
-    study = Study(arguments.workspace, bar)
+    study = Study(arguments.workspace, bar, scheduler=getattr(arguments, "scheduler", None))
     serves = arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve)
     launch = launch_settings(arguments) if serves else None  # first, so that a refusal does not wait for the demo
     match arguments.command:

@@ -1,22 +1,26 @@
 """Crops of H&E to features, by a frozen encoder. Features are cached in the workspace."""
 
 import hashlib
-import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from stratascope.errors import InputError
+from stratascope.graphs.tensors import DEVICE
 from stratascope.readers.images import Slide
 from stratascope.settings import COLOUR_ENCODER, ENCODER_PRESETS
+from stratascope.store.files import write_whole
 
 Encode = Callable[[np.ndarray], np.ndarray]  # [crops, pixels, pixels, 3] to [crops, features]
 _BATCH = 16
+_loading = threading.Lock()
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which every preset's card gives
 _TIMM_OPTIONS: dict[str, dict[str, Any]] = {
     ENCODER_PRESETS["uni"]: {"init_values": 1e-5, "dynamic_img_size": True},
@@ -41,7 +45,7 @@ def _from_timm(name: str) -> Callable[[torch.Tensor], torch.Tensor]:
             f"'{name}' needs the package timm, with a torchvision that matches torch. It is also gated: "
             "accept its terms on its Hugging Face page, then run `hf auth login`."
         ) from error
-    return timm.create_model(f"hf-hub:{name}", pretrained=True, **_TIMM_OPTIONS[name]).eval()
+    return timm.create_model(f"hf-hub:{name}", pretrained=True, **_TIMM_OPTIONS[name]).eval().to(DEVICE)
 
 
 def _from_transformers(name: str) -> Callable[[torch.Tensor], torch.Tensor]:
@@ -49,7 +53,7 @@ def _from_transformers(name: str) -> Callable[[torch.Tensor], torch.Tensor]:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).eval()
+    model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).eval().to(DEVICE)
 
     def forward(pixels: torch.Tensor) -> torch.Tensor:
         hidden = model(pixel_values=pixels).last_hidden_state
@@ -78,13 +82,14 @@ def _load(name: str) -> tuple[Encode, int]:
             f"Cannot load the encoder '{name}': {str(error).splitlines()[0]} If it is gated, accept its terms on its "
             "Hugging Face page, then run `hf auth login`. Offline, name a folder that holds it."
         ) from error
-    has_bfloat16 = torch.cpu._is_avx512_bf16_supported()
+    has_bfloat16 = torch.cuda.is_bf16_supported() if DEVICE.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
+    mean, spread = (torch.tensor(values, device=DEVICE) for values in (_MEAN, _SPREAD))
 
     @torch.inference_mode()
     def encode(crops: np.ndarray) -> np.ndarray:
-        pixels = (torch.from_numpy(crops) / 255 - torch.tensor(_MEAN)) / torch.tensor(_SPREAD)
-        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16):
-            return forward(pixels.permute(0, 3, 1, 2)).float().numpy()
+        pixels = (torch.from_numpy(crops).to(DEVICE) / 255 - mean) / spread
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=has_bfloat16):
+            return forward(pixels.permute(0, 3, 1, 2)).float().cpu().numpy()
 
     return encode, 224
 
@@ -96,35 +101,30 @@ def encoder_id(name: str) -> str:
     )
 
 
-def encode_spots(
-    image: Path,
-    xy: np.ndarray,
-    widths: Sequence[float],
-    encoder: str,
-    cache_folder: Path,
-    done: Callable[[float], None],
-) -> np.ndarray:
-    """[spots, crops, features]. `widths` are in the image's pixels, and its name is its hash."""
-    version = (
-        max((file.stat().st_mtime_ns for file in Path(encoder).glob("*")), default=0)
-        if Path(encoder).is_absolute()
-        else 0
-    )
-    found, slide = [], None
-    for number, width in enumerate(widths):
-        key = hashlib.sha256(repr((encoder, version, round(float(width), 3))).encode() + xy.tobytes()).hexdigest()[:24]
-        path = cache_folder / image.stem / f"{key}.safetensors"
-        if not path.exists():
-            (encode, pixels), slide, parts = _load(encoder), slide or Slide(image), []
-            for start in range(0, len(xy), _BATCH):
-                parts.append(
-                    encode(np.stack([slide.crop(centre, width, pixels) for centre in xy[start : start + _BATCH]]))
-                )
-                done((number + start / len(xy)) / len(widths))
+@dataclass(frozen=True)
+class Crops:
+    """Some of one image's spots, at one width in its pixels. The image's name is its hash."""
+
+    image: Path
+    xy: np.ndarray
+    width: float
+    encoder: str
+    cache_folder: Path
+
+    @property
+    def path(self) -> Path:
+        files = Path(self.encoder).glob("*") if Path(self.encoder).is_absolute() else ()
+        version = max((file.stat().st_mtime_ns for file in files), default=0)
+        key = hashlib.sha256(repr((self.encoder, version, round(self.width, 3))).encode() + self.xy.tobytes())
+        return self.cache_folder / self.image.stem / f"{key.hexdigest()[:24]}.safetensors"
+
+    def encoded(self) -> np.ndarray:
+        """[spots, features]."""
+        if not (path := self.path).exists():
+            with _loading:
+                encode, pixels = _load(self.encoder)
+            slide, batches = Slide(self.image), np.split(self.xy, range(_BATCH, len(self.xy), _BATCH))
+            parts = [encode(np.stack([slide.crop(centre, self.width, pixels) for centre in own])) for own in batches]
             path.parent.mkdir(parents=True, exist_ok=True)
-            save_file(
-                {"features": np.concatenate(parts).astype(np.float32)}, draft := path.with_suffix(f".{os.getpid()}")
-            )
-            draft.replace(path)
-        found.append(load_file(path)["features"])
-    return np.stack(found, axis=1)
+            write_whole(path, save({"features": np.concatenate(parts).astype(np.float32)}))
+        return load_file(path)["features"]

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratascope.evaluation.crossval import Done, Judge, Judged, gather
+from stratascope.evaluation.crossval import Judge, Judged, gather
 from stratascope.evaluation.learners import Learner, Perceptron, learners, ridge
-from stratascope.evaluation.parallel import each
+from stratascope.evaluation.parallel import Done, each
 from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import assign_folds
+from stratascope.spacey.batches import TILE_CELLS
 from stratascope.spacey.embedding import fit_projections, project
 from stratascope.stats.calibration import forecast
 from stratascope.stats.covariates import covariate_design
@@ -60,17 +61,22 @@ def _pooled(judges: Sequence[Judge], folds: Sequence[Tuned]) -> Prediction:
 
 def summaries(tissue: Tissue, judge: Judge, has_markers: bool) -> dict[str, np.ndarray]:
     """The paper's six summaries of a patient's cells, or those that the cohort has the columns for."""
-    found, starts, sizes = dict[str, np.ndarray](), tissue.bounds[:-1], np.diff(tissue.bounds)[:, None]
+    found, sizes = dict[str, np.ndarray](), tissue.sizes[:, None]
+    types = max(image.cell_type.max() for image in tissue.images()) + 1
+    counts, sums = np.zeros((tissue.patients, types)), np.zeros((tissue.patients, len(judge.model.scaling.centre)))
+    lowest, highest = sums + np.inf, sums - np.inf
+    for patient, image in zip(tissue.patient, tissue.images(), strict=True):
+        counts[patient] += np.bincount(image.cell_type[image.cell_type >= 0], minlength=types)
+        for start in range(0, len(image) * has_markers, TILE_CELLS):
+            x = judge.model.scaling(image.values[start : start + TILE_CELLS])
+            sums[patient] += x.sum(axis=0, dtype=float)
+            lowest[patient], highest[patient] = (
+                np.minimum(lowest[patient], x.min(axis=0)),
+                np.maximum(highest[patient], x.max(axis=0)),
+            )
     if has_markers:
-        x = judge.model.scaling(tissue.values)
-        mean = np.add.reduceat(x, starts, dtype=float) / sizes
-        extremes = {"marker min": np.minimum.reduceat(x, starts), "marker max": np.maximum.reduceat(x, starts)}
-        found |= {"marker mean": mean, "marker sum": mean * sizes, **extremes}
-    if (types := tissue.cell_type.max() + 1) > 0:
-        typed = tissue.cell_type >= 0
-        counts = np.bincount((tissue.patient * types + tissue.cell_type)[typed], minlength=tissue.patients * types)
-        found |= {"type mean": counts.reshape(-1, types) / sizes, "type sum": counts.reshape(-1, types)}
-    return {name: summary.astype(float) for name, summary in found.items()}
+        found |= {"marker mean": sums / sizes, "marker sum": sums, "marker min": lowest, "marker max": highest}
+    return found | ({"type mean": counts / sizes, "type sum": counts} if types else {})
 
 
 def paper_baselines(

@@ -1,18 +1,23 @@
-"""Checks on a trained model: take something away, and see what is left. Every patient here has an outcome."""
+"""Checks on a trained model: take something away, and see what is left. Every patient here has an outcome.
+
+Values for cells come as one array an image.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 from scipy.stats import spearmanr
 from sklearn.metrics import silhouette_score
 
-from stratascope.evaluation.crossval import Done, Judge, Judged, Task, explain_all, fit_tasks
+from stratascope.evaluation.crossval import Judge, Judged, Task, explain_all, fit_tasks, fold_judges
 from stratascope.evaluation.experiment import Experiment
-from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.evaluation.parallel import Done, slots
+from stratascope.graphs.importance import top_cells
 from stratascope.graphs.mapping import place
-from stratascope.graphs.tissue import Tissue
+from stratascope.graphs.tissue import Image, Tissue
 from stratascope.outcomes import Outcome
 from stratascope.stats.metrics import Prediction, headline
 from stratascope.stats.regression import association
@@ -30,9 +35,11 @@ ENOUGH_EXCEEDANCES = 5
 MOST_BATCHES = 10
 
 
-def _judge_part(tissue: Tissue, keep: np.ndarray, judges: Sequence[Judge]) -> tuple[Tissue, np.ndarray, Judged]:
+def _judge_part(
+    tissue: Tissue, keep: Sequence[np.ndarray], judges: Sequence[Judge]
+) -> tuple[Tissue, np.ndarray, Judged]:
     """Some of the cells, the patients who still have any, and what their judges make of them."""
-    part, left = tissue.among(keep)
+    part, left = tissue.changed(lambda number, image: image.among(keep[number]))
     renumbered = [replace(judge, patients=np.flatnonzero(np.isin(left, judge.patients))) for judge in judges]
     return part, left, Judged.of(part, [judge for judge in renumbered if len(judge.patients)])
 
@@ -41,29 +48,28 @@ def removal(
     tissue: Tissue,
     judged: Judged,
     outcome: Outcome,
-    importance: np.ndarray,
+    importance: Sequence[np.ndarray],
     seed: int,
     shares: Sequence[float] = REMOVED_SHARES,
 ) -> pd.DataFrame:
     """The mean change of score without each image's most important cells, and without as many others at random."""
     rng, rows = np.random.default_rng(seed), []
     for share in shares:
-        important = top_cells(tissue, importance, share)
-        matched = top_cells(tissue, rng.random(len(importance)) - important, share)
+        important = [top_cells(image, own, share) for image, own in zip(tissue.images(), importance, strict=True)]
+        matched = [
+            top_cells(image, rng.random(len(own)) - own, share)
+            for image, own in zip(tissue.images(), important, strict=True)
+        ]
         for name, removed in (("Important cells", important), ("Matched other cells", matched)):
-            _, left, without = _judge_part(tissue, ~removed, judged.judges)
+            _, left, without = _judge_part(tissue, [~own for own in removed], judged.judges)
             change = np.abs(without.score - judged.score[left]).mean()
             rows.append((share, name, change, headline(without.score, outcome[left])))
     return pd.DataFrame(rows, columns=["share", "removed", "score_change", "accuracy"])
 
 
-def _crop(tissue: Tissue, corner: tuple[float, float]) -> np.ndarray:
-    inside = np.empty(len(tissue.xy), bool)
-    for cells in tissue.samples():
-        xy = tissue.xy[cells]
-        offset = (xy - xy.min(axis=0)) / np.maximum(np.ptp(xy, axis=0), 1e-12) - corner
-        inside[cells] = ((offset >= 0) & (offset <= 0.5)).all(axis=1)
-    return inside
+def _crop(image: Image, corner: tuple[float, float]) -> np.ndarray:
+    offset = (image.xy - image.xy.min(axis=0)) / np.maximum(np.ptp(image.xy, axis=0), 1e-12) - corner
+    return ((offset >= 0) & (offset <= 0.5)).all(axis=1)
 
 
 def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -71,31 +77,38 @@ def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first * second).sum(axis=1) / (np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1) + 1e-12)
 
 
-def _type_agreement(part: Tissue, own: np.ndarray, whole: np.ndarray) -> float:
+def _type_agreement(part: Tissue, own: Sequence[np.ndarray], whole: Sequence[np.ndarray]) -> float:
     """The mean over patients of the correlation between the cell types of two choices of important cells."""
-    if part.cell_type.max() < 2:
+    if (types := max(image.cell_type.max() for image in part.images()) + 1) < 3:
         return np.nan
-    counts = np.zeros((2, part.patients, part.cell_type.max() + 1))
-    for table, chosen in zip(counts, (own & (part.cell_type >= 0), whole & (part.cell_type >= 0)), strict=True):
-        np.add.at(table, (part.patient[chosen], part.cell_type[chosen]), 1)
+    counts = np.zeros((2, part.patients, types))
+    for patient, image, *choices in zip(part.patient, part.images(), own, whole, strict=True):
+        counts[:, patient] += [
+            np.bincount(image.cell_type[c & (image.cell_type >= 0)], minlength=types) for c in choices
+        ]
     return float(_correlations(*(counts - counts.mean(axis=2, keepdims=True)))[counts[1].any(axis=1)].mean())
 
 
 def crops(
-    tissue: Tissue, judged: Judged, projections: Sequence[np.ndarray], cluster: np.ndarray, important: np.ndarray
+    tissue: Tissue,
+    judged: Judged,
+    projections: Sequence[np.ndarray],
+    cluster: np.ndarray,
+    important: Sequence[np.ndarray],
 ) -> pd.DataFrame:
     """Five crops of half each image's width and height, against the whole."""
     whole, embedding, rows = judged.score[:, -1], judged.embedding(projections), []
-    cuts, settings = np.quantile(whole, [1 / 3, 2 / 3]), judged.judges[0].model.settings
+    cuts = np.quantile(whole, [1 / 3, 2 / 3])
     projection_of = {id(judge.model): to for judge, to in zip(judged.judges, projections, strict=True)}
     for name, corner in CROPS.items():
-        inside = _crop(tissue, corner)
-        if not inside.any():
+        inside = [_crop(image, corner) for image in tissue.images()]
+        if not any(map(np.any, inside)):
             continue
         part, left, cropped = _judge_part(tissue, inside, judged.judges)
         score = cropped.score[:, -1]
         own = cropped.embedding([projection_of[id(judge.model)] for judge in cropped.judges])
-        importance = cell_importance(part, explain_all(part, cropped.judges).edge_mask, settings.hops)
+        found = [one.important for one in chain(*explain_all(part, cropped.judges))]
+        before = [chosen[kept] for chosen, kept in zip(important, inside, strict=True) if kept.any()]
         rows.append(
             {
                 "crop": name,
@@ -104,9 +117,7 @@ def crops(
                 "same_tertile": (np.searchsorted(cuts, score) == np.searchsorted(cuts, whole[left])).mean(),
                 "embedding_cosine": _correlations(own, embedding[left]).mean(),
                 "same_cluster": (place(own, embedding, cluster, embedding)[0] == cluster[left]).mean(),
-                "important_types": _type_agreement(
-                    part, top_cells(part, importance, settings.important_share), important[inside]
-                ),
+                "important_types": _type_agreement(part, found, before),
             }
         )
     return pd.DataFrame(rows)
@@ -115,8 +126,12 @@ def crops(
 def shuffle_positions(tissue: Tissue, seed: int) -> Tissue:
     """Each image keeps its cells and its graph, but the cells change places."""
     rng = np.random.default_rng(seed)
-    order = np.concatenate([cells.start + rng.permutation(cells.stop - cells.start) for cells in tissue.samples()])
-    return replace(tissue, values=tissue.values[order], cell_type=tissue.cell_type[order])
+
+    def shuffled(_: int, image: Image) -> Image:
+        order = rng.permutation(len(image))
+        return replace(image, values=image.values[order], cell_type=image.cell_type[order])
+
+    return tissue.changed(shuffled)[0]
 
 
 def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Done) -> tuple[Test, pd.DataFrame]:
@@ -127,13 +142,22 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     """
     rng, folds = np.random.default_rng(experiment.settings.seed), experiment.folds
     observed, accuracies, exceeded = association(score, experiment.outcome), list[float](), 0
-    while len(accuracies) < refits and exceeded < ENOUGH_EXCEEDANCES:
+
+    def shuffled() -> Experiment:
         order = np.empty(len(folds), int)
         order[np.argsort(folds, kind="stable")] = np.lexsort((rng.random(len(folds)), folds))
-        shuffled = experiment.outcome[order]
-        refitted = replace(experiment, outcome=shuffled).run().score
-        exceeded += association(refitted, shuffled) >= observed
-        accuracies.append(headline(refitted, shuffled))
+        return replace(experiment, outcome=experiment.outcome[order])
+
+    while len(accuracies) < refits and exceeded < ENOUGH_EXCEEDANCES:
+        # As many at once as fill the machines. Those past the stopping point are thrown away.
+        cases = [shuffled() for _ in range(min(refits - len(accuracies), 1 + slots() // (folds.max() + 1)))]
+        models = iter(fit_tasks([task for case in cases for task in case.tasks()], experiment.settings))
+        for case in cases:
+            judges = fold_judges(tasks := case.tasks(), [next(models) for _ in tasks], case.patients)
+            if exceeded < ENOUGH_EXCEEDANCES:
+                refitted = Judged.of(case.tissue, judges).score
+                exceeded += association(refitted, case.outcome) >= observed
+                accuracies.append(headline(refitted, case.outcome))
         done(len(accuracies) / refits)
     table = pd.DataFrame({"accuracy": accuracies}, dtype=float)
     if 1 / (refits + 1) >= LEVEL:
@@ -147,11 +171,13 @@ def across_batches(
 ) -> tuple[np.ndarray, Prediction] | None:
     """One batch's patients, scored on its images by models that saw neither the batch nor the patient.
 
-    `in_batch` marks the batch's cells. There is no result where the other batches are too small to train on.
+    `in_batch` marks the batch's images. There is no result where the other batches are too small to train on.
     """
     if in_batch.all():
         return None
-    (source, sources), (target, targets) = experiment.tissue.among(~in_batch), experiment.tissue.among(in_batch)
+    (source, sources), (target, targets) = (
+        experiment.tissue.picked(np.flatnonzero(side)) for side in (~in_batch, in_batch)
+    )
     # Folds are needed only to keep apart patients who have images on both sides.
     folds = experiment.folds if np.isin(targets, sources).any() else np.isin(experiment.patients, targets) - 1
     tasks, tested = [], []
@@ -167,11 +193,9 @@ def across_batches(
 
 
 def batch_silhouette(tissue: Tissue, judged: Judged, projections: Sequence[np.ndarray], batch: np.ndarray) -> float:
-    """How far the images' held-out embeddings group by batch: 0 not at all, 1 wholly. `batch` has a code a cell."""
-    starts = [cells.start for cells in tissue.samples()]
-    images = replace(tissue, patient=np.unique(tissue.sample, return_inverse=True)[1])
-    judges = [replace(j, patients=np.flatnonzero(np.isin(tissue.patient[starts], j.patients))) for j in judged.judges]
-    known = batch[starts] >= 0
-    if not 1 < len(np.unique(batch[starts][known])) < known.sum():
+    """How far the images' held-out embeddings group by batch: 0 not at all, 1 wholly. `batch` has a code an image."""
+    images, known = replace(tissue, patient=np.arange(len(batch))), batch >= 0
+    judges = [replace(j, patients=np.flatnonzero(np.isin(tissue.patient, j.patients))) for j in judged.judges]
+    if not 1 < len(np.unique(batch[known])) < known.sum():
         return np.nan
-    return float(silhouette_score(Judged.of(images, judges).embedding(projections)[known], batch[starts][known]))
+    return float(silhouette_score(Judged.of(images, judges).embedding(projections)[known], batch[known]))

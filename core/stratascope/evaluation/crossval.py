@@ -1,24 +1,26 @@
 """Models fitted fold by fold, and what each says of the patients it never saw."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 
 import numpy as np
 
-from stratascope.evaluation.parallel import each
-from stratascope.graphs.tissue import Tissue
+from stratascope.evaluation.parallel import Done, each, streamed
+from stratascope.graphs.tissue import Tissue, in_chunks
 from stratascope.outcomes import Outcome
 from stratascope.settings import TrainSettings
 from stratascope.spacey.embedding import fit_projections, project
-from stratascope.spacey.explain import Explanation, explain
+from stratascope.spacey.explain import Explained, explain
 from stratascope.spacey.model import PARTS, Model, Scored, fit_model
-from stratascope.spacey.search import search_model
 from stratascope.spacey.weights import model_from_bytes, model_to_bytes
 from stratascope.stats.calibration import forecast
 from stratascope.stats.metrics import Prediction
+from stratascope.store.files import write_whole
 
-Done = Callable[[float], None]
+TRIALS_AT_ONCE = 4  # of each fold. It is fixed, so that a search goes the same way on any number of machines
+_CELLS_EXPLAINED_AT_ONCE = 250_000
 
 
 @dataclass(frozen=True)
@@ -52,25 +54,47 @@ def fold_tasks(
     ]
 
 
+def _fit(case: tuple[Task, TrainSettings]) -> Model:
+    task, settings = case
+    return fit_model(task.tissue, task.patients, task.outcome, settings, np.random.default_rng(task.seed))
+
+
+def _fit_each(cases: Sequence[tuple[Task, TrainSettings]], done: Done, keep_in: Path | None) -> list[Model]:
+    paths = [keep_in and keep_in / f"{task.name}.safetensors" for task, _ in cases]
+    models = {n: model_from_bytes(path.read_bytes()) for n, path in enumerate(paths) if path and path.exists()}
+    missing = [n for n in range(len(cases)) if n not in models]
+    for number, model in zip(missing, streamed(_fit, [cases[n] for n in missing], done), strict=True):
+        models[number] = model
+        if path := paths[number]:
+            write_whole(path, model_to_bytes(model))
+    return [models[number] for number in range(len(cases))]
+
+
 def fit_tasks(
     tasks: Sequence[Task], settings: TrainSettings, done: Done = lambda share: None, keep_in: Path | None = None
 ) -> list[Model]:
     """With a folder, finished models are kept in it and not fitted again."""
 
-    def fit(task: Task) -> Model:
-        kept = keep_in and keep_in / f"{task.name}.safetensors"
-        if kept and kept.exists():
-            return model_from_bytes(kept.read_bytes())
-        if settings.trials:
-            model = search_model(task.tissue, task.patients, task.outcome, settings, task.seed)
-        else:
-            model = fit_model(task.tissue, task.patients, task.outcome, settings, np.random.default_rng(task.seed))
-        if kept:
-            kept.with_suffix(".part").write_bytes(model_to_bytes(model))
-            kept.with_suffix(".part").replace(kept)
-        return model
+    def part(first: int, count: int) -> Done:
+        return lambda share: done((first + share * count) / (settings.trials + 1))
 
-    return each(fit, tasks, done)
+    models = _fit_each([(task, settings) for task in tasks], part(0, 1), keep_in)
+    if not settings.trials:
+        return models
+    from stratascope.spacey.search import Search  # Optuna is slow to import
+
+    searches = [Search(model, task.outcome, task.seed) for model, task in zip(models, tasks, strict=True)]
+    for first in range(0, settings.trials, TRIALS_AT_ONCE):
+        count = min(TRIALS_AT_ONCE, settings.trials - first)
+        cases = [
+            (replace(task, name=f"trial-{number}-{task.name}"), tried)
+            for task, search in zip(tasks, searches, strict=True)
+            for number, tried in enumerate(search.ask(count), first + 1)
+        ]
+        fitted = _fit_each(cases, part(first + 1, count), keep_in)
+        for number, search in enumerate(searches):
+            search.tell(fitted[number * count : (number + 1) * count])
+    return [search.best for search in searches]
 
 
 def fold_judges(tasks: Sequence[Task], models: Sequence[Model], patients: np.ndarray) -> list[Judge]:
@@ -86,14 +110,13 @@ def gather(judges: Sequence[Judge], pieces: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate(pieces)[np.argsort(np.concatenate([judge.patients for judge in judges]))]
 
 
-def align(tissue: Tissue, judges: Sequence[Judge]) -> list[np.ndarray]:
-    """Each judge's projection into the shared embedding space."""
-    embeddings = each(lambda judge: judge.model.score(tissue).embedding, judges)
-    return fit_projections(embeddings, [judge.trained_on for judge in judges])
+def score_each(cases: Sequence[tuple[Model, Tissue]], done: Done = lambda share: None) -> list[Scored]:
+    return each(lambda case: case[0].score(case[1]), cases, done)
 
 
-def _their_tissue(tissue: Tissue, judge: Judge) -> Tissue:
-    return tissue.among(np.isin(tissue.patient, judge.patients))[0]
+def align(views: Sequence[Scored], judges: Sequence[Judge]) -> list[np.ndarray]:
+    """Each judge's projection into the shared embedding space, from what it makes of all the patients."""
+    return fit_projections([view.embedding for view in views], [judge.trained_on for judge in judges])
 
 
 @dataclass(frozen=True)
@@ -105,7 +128,7 @@ class Judged:
 
     @classmethod
     def of(cls, tissue: Tissue, judges: Sequence[Judge]) -> "Judged":
-        return cls(judges, each(lambda judge: judge.model.score(_their_tissue(tissue, judge)), judges))
+        return cls(judges, score_each([(judge.model, tissue.only(judge.patients)) for judge in judges]))
 
     def _gather(self, pieces: Sequence[np.ndarray]) -> np.ndarray:
         return gather(self.judges, pieces)
@@ -133,14 +156,16 @@ class Judged:
         return Prediction(self._gather(scores), self._gather(forecasts))
 
 
-def explain_all(tissue: Tissue, judges: Sequence[Judge], done: Done = lambda share: None) -> Explanation:
-    """Each patient's explanation by their judge. Every patient must have one."""
-    parts = each(lambda judge: explain(judge.model, _their_tissue(tissue, judge)), judges, done)
-    owners = tissue.patient, tissue.patient[tissue.graph.pairs[0]], np.arange(tissue.patients)
-    joined = []
-    for field, owner in zip(fields(Explanation), owners, strict=True):
-        pieces = [getattr(part, field.name) for part in parts]
-        joined.append(np.empty((len(owner), *pieces[0].shape[1:]), np.float32))
-        for judge, piece in zip(judges, pieces, strict=True):
-            joined[-1][np.isin(owner, judge.patients)] = piece
-    return Explanation(*joined)
+def explain_all(tissue: Tissue, judges: Sequence[Judge], done: Done = lambda share: None) -> Iterator[list[Explained]]:
+    """Each image's explanation by its patient's judge, in order and some at a time. Every patient must have one."""
+    pieces = [
+        (number, (judge.model, tissue.only(patients)))
+        for number, chunk in enumerate(in_chunks(tissue.sizes, _CELLS_EXPLAINED_AT_ONCE))
+        for judge in judges
+        if len(patients := np.intersect1d(chunk, judge.patients))
+    ]
+    results = streamed(lambda case: list(explain(*case)), [case for _, case in pieces], done)
+    place = {sample: position for position, sample in enumerate(tissue.samples)}
+    for _, chunk_pieces in groupby(number for number, _ in pieces):
+        yield sorted(chain(*(next(results) for _ in chunk_pieces)), key=lambda one: place[one.sample])
+    next(results, None)

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stratascope.evaluation.crossval import Done, Judged, Task, fit_tasks, fold_judges, fold_tasks
+from stratascope.evaluation.crossval import Judged, Task, fit_tasks, fold_judges, fold_tasks
+from stratascope.evaluation.parallel import Done
 from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome
 from stratascope.settings import TrainSettings

@@ -1,28 +1,27 @@
-"""Cells, grouped by patient and sample, to a tissue with its graph."""
+"""One sample's cells, in whatever order, to an image with its graph."""
 
 import numpy as np
-from joblib import Parallel, delayed
 
 from stratascope.graphs.delaunay import delaunay_graph
-from stratascope.graphs.graph import Graph
-from stratascope.graphs.tissue import Tissue, patch_order, runs_of
+from stratascope.graphs.tissue import Image
+
+BAND_HEIGHT_IN_CELLS = 24
 
 
-def build_tissue(
-    *,
-    values: np.ndarray,
-    xy: np.ndarray,
-    patient: np.ndarray,
-    sample: np.ndarray,
-    cell: np.ndarray,
-    cell_type: np.ndarray,
-) -> Tissue:
-    samples = list(runs_of(sample))
-    order = np.concatenate([cells.start + patch_order(xy[cells], values[cells]) for cells in samples])
-    xy = xy[order]
-    graphs = Parallel(n_jobs=-1, prefer="threads")(delayed(delaunay_graph)(xy[cells]) for cells in samples)
-    graph = Graph(
-        np.r_[0, np.cumsum(np.concatenate([part.degree for part in graphs]))],
-        np.concatenate([part.indices + np.int32(cells.start) for part, cells in zip(graphs, samples, strict=True)]),
-    )
-    return Tissue(values[order], xy, graph, patient, sample, cell[order], cell_type[order])
+def _patch_order(xy: np.ndarray, values: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    """Along a path that snakes through the sample in bands. Cells at one position go by their values."""
+    x, y = xy.T
+    bands = max(1, round(np.sqrt(len(xy)) / BAND_HEIGHT_IN_CELLS))
+    band = np.minimum(((y - y.min()) / (np.ptp(y) or 1) * bands).astype(int), bands - 1)
+    along = np.where(band % 2, -x, x)
+    order = np.lexsort((y, along, band))
+    if not (np.diff(xy[order], axis=0) == 0).all(axis=1).any():
+        return order
+    among_twins = np.nansum(values, axis=1, dtype=float)
+    return np.lexsort((cell, among_twins, y, along, band))
+
+
+def build_image(sample: int, *, values: np.ndarray, xy: np.ndarray, cell: np.ndarray, cell_type: np.ndarray) -> Image:
+    order = _patch_order(xy, values, cell)
+    graph = delaunay_graph(xy[order])
+    return Image(sample, values[order], xy[order], cell[order], cell_type[order], graph)

@@ -3,6 +3,8 @@
 scanpy runs in a helper process: umap-learn compiles for most of a minute on first use, and does so beside training.
 """
 
+import multiprocessing
+import threading
 import warnings
 
 import numpy as np
@@ -12,6 +14,7 @@ from scipy.spatial import KDTree
 FEWEST_PATIENTS = 6
 PLACING_NEIGHBOURS = 5
 _HELPER_IDLE_SECONDS = 1800
+_one_at_a_time = threading.Lock()
 
 
 def leiden_and_umap(
@@ -47,6 +50,9 @@ def map_patients(
 
 
 def leiden(embedding: np.ndarray, resolution: float, seed: int) -> np.ndarray:
+    if multiprocessing.current_process().daemon:  # a cluster's worker, which may start no process
+        with _one_at_a_time:
+            return leiden_and_umap(embedding, resolution, seed, umap=False)[0]
     helper = get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS)
     return helper.submit(leiden_and_umap, embedding, resolution, seed, umap=False).result()[0]
 

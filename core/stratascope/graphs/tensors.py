@@ -1,4 +1,4 @@
-"""The weights of graph networks: seeded at the start, and stored as safetensors. Nothing is pickled."""
+"""Where networks run, and their weights: seeded at the start, and stored as safetensors."""
 
 import json
 import threading
@@ -11,6 +11,7 @@ import torch
 from safetensors.numpy import load, save
 
 Module = TypeVar("Module", bound=torch.nn.Module)
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _global_generator = threading.Lock()
 
 

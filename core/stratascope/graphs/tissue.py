@@ -1,69 +1,128 @@
-"""A cohort's cells and their graph, as flat arrays."""
+"""A cohort's images with their graphs: in memory, or in files that are mapped only while they are in use."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import secrets
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from stratascope.graphs.graph import Graph
 
-BAND_HEIGHT_IN_CELLS = 24
+_ALIGNMENT = 64
+
+
+@dataclass(frozen=True)
+class Image:
+    """One sample's cells in order of position, so that any range of them is a patch of tissue."""
+
+    sample: int  # the store's number
+    values: np.ndarray  # [cells, features], as imported; NaN where missing
+    xy: np.ndarray
+    cell: np.ndarray  # the store's number of each cell
+    cell_type: np.ndarray  # codes; -1 where unknown
+    graph: Graph
+
+    def __len__(self) -> int:
+        return len(self.xy)
+
+    def load(self) -> "Image":
+        return self
+
+    def among(self, keep: np.ndarray) -> "Image":
+        kept = (array[keep] for array in (self.values, self.xy, self.cell, self.cell_type))
+        return Image(self.sample, *kept, graph=self.graph.among(keep))  # type: ignore[misc]
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    sample: int
+    path: Path
+    arrays: tuple[tuple[tuple[int, ...], str, int], ...]  # the shape, type and offset of each
+
+    @classmethod
+    def of(cls, image: Image, folder: Path, *, outlasting: bool = False) -> Self:
+        """The file goes when the object does, unless it is to outlast it for another process."""
+        path, layout = folder / secrets.token_hex(8), []
+        with path.open("wb") as file:
+            for array in (image.values, image.xy, image.cell, image.cell_type, image.graph.indptr, image.graph.indices):
+                layout.append((array.shape, array.dtype.str, file.tell()))
+                file.write(np.ascontiguousarray(array).data if array.size else b"")
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+        stored = cls(image.sample, path, tuple(layout))
+        if not outlasting:
+            weakref.finalize(stored, path.unlink, missing_ok=True)
+        return stored
+
+    def __len__(self) -> int:
+        return self.arrays[0][0][0]
+
+    def load(self) -> Image:
+        mapped = np.memmap(self.path, mode="c")
+        values, xy, cell, cell_type, *csr = (np.ndarray(shape, kind, mapped, at) for shape, kind, at in self.arrays)
+        return Image(self.sample, values, xy, cell, cell_type, Graph(*csr))
 
 
 @dataclass(frozen=True)
 class Tissue:
-    """Cells in order of patient, then sample, then position, so that any range of cells is a patch of tissue.
+    """Images in order of patient. Patients are numbered from 0, and each has an image."""
 
-    A patient is one graph with a component for each sample. Patients are numbered from 0, and none is empty.
-    """
+    held: Sequence[Image | StoredImage]
+    patient: np.ndarray  # of each image
+    folder: Path | None = None  # where the images are stored, if not in memory
 
-    values: np.ndarray  # [cells, features], as imported; NaN where missing
-    xy: np.ndarray
-    graph: Graph
-    patient: np.ndarray
-    sample: np.ndarray  # the store's number of each cell's sample
-    cell: np.ndarray  # the store's number of each cell
-    cell_type: np.ndarray  # codes; -1 where unknown
+    @classmethod
+    def of(cls, images: Iterable[Image], patient: np.ndarray, folder: Path | None = None) -> Self:
+        return cls([StoredImage.of(image, folder) if folder else image for image in images], patient, folder)
 
     @cached_property
-    def bounds(self) -> np.ndarray:
-        """Patient p's cells are `bounds[p]:bounds[p + 1]`."""
-        return np.r_[0, np.cumsum(np.bincount(self.patient))]
+    def _first_images(self) -> list[int]:
+        return np.r_[0, np.cumsum(np.bincount(self.patient))].tolist()
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """Each patient's number of cells."""
+        return np.bincount(self.patient, [len(image) for image in self.held]).astype(int)
 
     @property
     def patients(self) -> int:
-        return len(self.bounds) - 1
+        return len(self.sizes)
 
-    def cells_of(self, patient: int) -> slice:
-        return slice(self.bounds[patient], self.bounds[patient + 1])
+    @property
+    def samples(self) -> list[int]:
+        return [image.sample for image in self.held]
 
-    def samples(self) -> Iterator[slice]:
-        return runs_of(self.sample)
+    def numbers_of(self, patient: int) -> range:
+        """The positions of a patient's images."""
+        return range(self._first_images[patient], self._first_images[patient + 1])
 
-    def graph_of(self, cells: slice) -> Graph:
-        """The graph of whole samples, with their cells numbered from 0."""
-        indptr = self.graph.indptr[cells.start : cells.stop + 1]
-        return Graph(indptr - indptr[0], self.graph.indices[indptr[0] : indptr[-1]] - np.int32(cells.start))
+    def images(self, patients: Iterable[int] | None = None) -> Iterator[Image]:
+        numbers = range(len(self.held)) if patients is None else (n for p in patients for n in self.numbers_of(p))
+        return (self.held[number].load() for number in numbers)
 
-    def among(self, keep: np.ndarray) -> tuple[Self, np.ndarray]:
-        """The cells where `keep` is true, and the old numbers of the patients that are left."""
-        left, patient = np.unique(self.patient[keep], return_inverse=True)
-        kept = {name: getattr(self, name)[keep] for name in ("values", "xy", "sample", "cell", "cell_type")}
-        return replace(self, graph=self.graph.among(keep), patient=patient, **kept), left
+    def picked(self, numbers: np.ndarray) -> tuple[Self, np.ndarray]:
+        """The images at these positions, and the old numbers of their patients."""
+        left, patient = np.unique(self.patient[numbers], return_inverse=True)
+        return type(self)([self.held[number] for number in numbers], patient, self.folder), left
+
+    def only(self, patients: np.ndarray) -> Self:
+        return self.picked(np.flatnonzero(np.isin(self.patient, patients)))[0]
+
+    def changed(self, change: Callable[[int, Image], Image]) -> tuple[Self, np.ndarray]:
+        """Each image as `change` makes it from its position and itself, and the patients who still have cells."""
+        made = self.of(map(change, range(len(self.held)), self.images()), self.patient, self.folder)
+        return made.picked(np.flatnonzero([len(image) for image in made.held]))
 
 
-def runs_of(labels: np.ndarray) -> Iterator[slice]:
-    """The stretches over which a label stays the same."""
-    edges = np.r_[0, np.flatnonzero(labels[1:] != labels[:-1]) + 1, len(labels)].tolist()
-    return map(slice, edges[:-1], edges[1:]) if len(labels) else iter(())
-
-
-def patch_order(xy: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """One sample's cells along a path that snakes through it in bands, whatever order they came in."""
-    x, y = xy.T
-    bands = max(1, round(np.sqrt(len(xy)) / BAND_HEIGHT_IN_CELLS))
-    band = np.minimum(((y - y.min()) / (np.ptp(y) or 1) * bands).astype(int), bands - 1)
-    among_twins = np.nan_to_num(values) @ np.sqrt(np.arange(2, values.shape[1] + 2))
-    return np.lexsort((among_twins, y, np.where(band % 2, -x, x), band))
+def in_chunks(sizes: np.ndarray, most: int) -> list[np.ndarray]:
+    """Runs of positions whose sizes sum to at most `most`. Anything larger stands alone."""
+    starts, total = [], 0
+    for position, size in enumerate(sizes.tolist()):
+        if position and total + size > most:
+            starts.append(position)
+            total = 0
+        total += size
+    return np.split(np.arange(len(sizes)), starts) if len(sizes) else []

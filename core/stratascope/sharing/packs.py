@@ -112,7 +112,7 @@ def build(
 
     write("cohort", path, secret=secrets.token_hex(), notes=["Unpacked from a pack.", *parts["cohort"]["notes"]])
     cohort, runs = kind(path), dict[str, Path]()
-    digest = cohort.digest()
+    digest = cohort.digest
     for part in filter(None, map(_RUN_PART.fullmatch, parts)):
         if part[1] not in runs:
             runs[part[1]] = workspace.new_run_path(cohort, digest)

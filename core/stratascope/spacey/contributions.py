@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stratascope.graphs.aggregate import neighbour_sum, weighted_degree
-from stratascope.spacey.batches import Batch
+from stratascope.graphs.tensors import DEVICE
+from stratascope.spacey.batches import Batch, Portion
 from stratascope.spacey.model import Model
 
 _LANES = 16  # the sum over neighbours is compiled once a width, so widths are rounded up
@@ -21,7 +21,7 @@ _LANES = 16  # the sum over neighbours is compiled once a width, so widths are r
 
 @dataclass(frozen=True)
 class Slopes:
-    """For each patient of a batch, the slopes of each output, scaled to one cell or one end of an edge."""
+    """For each patient of a portion, the slopes of each output, scaled to one cell or one end of an edge."""
 
     means: Tensor  # [patients, features, outputs]
     contacts: Tensor  # [patients, paired, paired, outputs]
@@ -30,17 +30,14 @@ class Slopes:
     per_contact: Tensor
 
     @classmethod
-    def of(cls, model: Model, batch: Batch, pooled: np.ndarray) -> Self:
-        """`pooled` holds the patients' linear summaries."""
-        summary, features = model.summary, batch.x.shape[1]
+    def of(cls, model: Model, portion: Portion) -> Self:
+        summary, features = model.summary, len(model.scaling.centre)
         reference = np.where(summary.is_share, model.reference**2, model.reference)
         reference_contacts = summary.as_matrices(reference[features:])
         reference_contacts /= 1 + np.eye(len(reference_contacts))
         reference_hidden = torch.cat([network.reference for network in model.networks]).numpy()
-        weights, hidden = model.blended_linear_weights, [network.pool_all([batch]) for network in model.networks]
-        degrees = np.split(batch.graph.degree, np.cumsum(batch.sizes)[:-1])
-        rows = []
-        for patient, (cells, ends) in enumerate(zip(batch.sizes, map(np.sum, degrees), strict=True)):
+        weights, (pooled, hidden), rows = model.blended_linear_weights, model.pool(portion), []
+        for patient, (cells, ends) in enumerate(zip(portion.sizes, portion.ends, strict=True)):
             means, contacts = summary.slopes(weights, pooled[patient], model.reference)
             networks = np.concatenate([net.slopes(h[patient]) for net, h in zip(model.networks, hidden, strict=True)])
             networks *= model.weight_of_each_network
@@ -48,23 +45,27 @@ class Slopes:
             per_cell = reference[:features] @ means + reference_hidden @ networks + (0 if ends else per_contact)
             ends = max(ends, 1)
             rows.append((means / cells, contacts.T / ends, networks / cells, per_cell / cells, per_contact / ends))
-        return cls(*(torch.from_numpy(np.stack(column)).float() for column in zip(*rows, strict=True)))
+        return cls(*(torch.from_numpy(np.stack(column)).float().to(DEVICE) for column in zip(*rows, strict=True)))
 
     def along(self, direction: Tensor) -> Self:
         """The slopes of one mix of the outputs [patients, outputs] for each patient."""
-        return type(self)(*(torch.einsum("p...o,po->p...", s, direction)[..., None] for s in vars(self).values()))
+        return type(self)(
+            *(torch.einsum("p...o,po->p...", s, direction.to(DEVICE))[..., None] for s in vars(self).values())
+        )
 
 
-def contributions(model: Model, batch: Batch, slopes: Slopes, edge_mask: Tensor | None = None) -> Tensor:
-    """[cells, outputs]."""
-    x, graph = batch.x, batch.graph
-    hidden = torch.cat([network.cells(x, graph, edge_mask) for network in model.networks], dim=1)
+def contributions(
+    model: Model, batch: Batch, slopes: Slopes, x: Tensor | None = None, edge_mask: Tensor | None = None
+) -> Tensor:
+    """[cells, outputs], for the cells that count. `x` stands in for the batch's own inputs."""
+    x, near = batch.x.to(DEVICE) if x is None else x, batch.near
+    hidden = torch.cat([network.cells(x, near, edge_mask) for network in model.networks], dim=1)
     paired = x if len(model.summary.paired) == x.shape[1] else x[:, model.summary.paired]
-    around = neighbour_sum(pad(paired, (0, -paired.shape[1] % _LANES)), graph, edge_mask)[:, : paired.shape[1]]
-    by_patient = (part.split(batch.sizes) for part in (x, paired, around, hidden, weighted_degree(graph, edge_mask)))
+    around = near.sum(pad(paired, (0, -paired.shape[1] % _LANES)), edge_mask)[:, : paired.shape[1]]
+    by_patient = map(batch.by_patient, (x, paired, around, hidden, near.degree(edge_mask)))
     shares = []
-    for p, (own, own_paired, near, state, degree) in enumerate(zip(*by_patient, strict=True)):
-        partners = (near @ slopes.contacts[p].flatten(1)).view(*near.shape, -1)
+    for p, (own, own_paired, nearby, state, degree) in enumerate(zip(*by_patient, strict=True)):
+        partners = (nearby @ slopes.contacts[p].flatten(1)).view(*nearby.shape, -1)
         contacts = (partners * own_paired[..., None]).sum(dim=1) - degree * slopes.per_contact[p]
         shares.append(own @ slopes.means[p] + state @ slopes.networks[p] - slopes.per_cell[p] + contacts)
     return torch.cat(shares)

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome, assign_folds
 from stratascope.settings import TrainSettings
-from stratascope.spacey.batches import in_batches, make_batch
-from stratascope.spacey.network import Network
+from stratascope.spacey.batches import Inputs
+from stratascope.spacey.network import Network, pool_whole
 from stratascope.stats.regression import association
 
 MEMBERS = 3
 CHECKS = 8
+_DEGREES_AN_IMAGE = 2000  # enough for their mean
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,12 @@ class _Member:
             network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
 
-    def train_epoch(
-        self, x: np.ndarray, tissue: Tissue, patients: np.ndarray, outcome: Outcome, rng: np.random.Generator
-    ) -> float:
+    def train_epoch(self, inputs: Inputs, patients: np.ndarray, outcome: Outcome, rng: np.random.Generator) -> float:
         settings, rows, total = self.settings, np.flatnonzero(self.trains_on), 0.0
         step_of = assign_folds(outcome[rows], max(1, round(len(rows) / settings.batch_size)), rng)
         for step in range(step_of.max() + 1):
             chosen = rows[step_of == step]
-            pooled = self.network.pool(make_batch(x, tissue, patients[chosen], settings.cells_per_step, rng))
+            pooled = self.network.pool(inputs.joined(patients[chosen], settings.cells_per_step, rng))
             keep = (rng.random((len(chosen), settings.dense)) >= settings.dropout) / (1 - settings.dropout)
             scores = self.network.training_scores(pooled, torch.from_numpy(keep).float())
             loss, gradient = outcome[chosen].loss(scores.detach().numpy())
@@ -52,7 +50,7 @@ class _Member:
         return total / len(rows)
 
 
-def _unseen_scores(networks: list[Network], inner: np.ndarray, pooled: list[torch.Tensor]) -> np.ndarray:
+def _unseen_scores(networks: list[Network], inner: np.ndarray, pooled: torch.Tensor) -> np.ndarray:
     """Centre each network on its own training patients, and score the others with it."""
     unseen = np.empty((len(inner), networks[0].output.out_features))
     for fold, (network, means) in enumerate(zip(networks, pooled, strict=True)):
@@ -62,8 +60,7 @@ def _unseen_scores(networks: list[Network], inner: np.ndarray, pooled: list[torc
 
 
 def fit_ensemble(
-    x: np.ndarray,
-    tissue: Tissue,
+    inputs: Inputs,
     patients: np.ndarray,
     outcome: Outcome,
     settings: TrainSettings,
@@ -72,24 +69,28 @@ def fit_ensemble(
 ) -> Ensemble:
     """`outcome` is that of `patients` alone: no other patient's outcome is within reach."""
     inner = assign_folds(outcome, MEMBERS, rng)
-    degrees = np.concatenate([tissue.graph.degree[tissue.cells_of(patient)] for patient in patients])
+    degrees = np.concatenate(
+        [np.diff(image.graph.indptr[:_DEGREES_AN_IMAGE]) for image in inputs.tissue.images(patients)]
+    )
     members = []
     for fold in range(MEMBERS):
-        network = Network(x.shape[1], outcome.outputs, settings, degrees, int(rng.integers(2**31)))
+        network = Network(len(inputs.scaling.centre), outcome.outputs, settings, degrees, int(rng.integers(2**31)))
         network.input_gain.copy_(torch.from_numpy(gain_from(inner != fold)))
         members.append(_Member(network, inner != fold, settings))
 
-    watched = list(in_batches(x, tissue, patients, settings.cells_per_step, rng))
+    watching = rng.integers(2**31)  # the same patches at each check
     check_at = np.geomspace(1, settings.epochs, CHECKS).round()
     curve: list[tuple[int, float, float]] = []
     for epoch in range(1, settings.epochs + 1):
-        loss = np.mean([member.train_epoch(x, tissue, patients, outcome, rng) for member in members])
+        loss = np.mean([member.train_epoch(inputs, patients, outcome, rng) for member in members])
         if epoch in check_at:
             networks = [deepcopy(member.network).requires_grad_(False) for member in members]
-            unseen = _unseen_scores(networks, inner, [network.pool_all(watched) for network in networks])
+            watched = inputs.patches(patients, settings.cells_per_step, np.random.default_rng(watching))
+            pooled = torch.cat([torch.stack([network.pool(batch) for network in networks]) for batch in watched], dim=1)
+            unseen = _unseen_scores(networks, inner, pooled)
             fit = association(unseen, outcome)
             if not curve or fit > max(earlier for *_, earlier in curve):
                 best = networks
             curve.append((epoch, float(loss), fit))
-    whole = [network.pool_all(in_batches(x, tissue, patients)) for network in best]
+    whole = pool_whole(best, inputs.portions(patients))
     return Ensemble(best, _unseen_scores(best, inner, whole), np.array(curve))

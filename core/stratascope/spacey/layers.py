@@ -1,25 +1,34 @@
-"""Message-passing layers, all called as `layer(x, graph, edge_mask)` with x [cells, width]."""
+"""Message-passing layers, all called as `layer(x, neighbours, edge_mask)` with x [cells, width].
+
+Each equals PyTorch Geometric's, rearranged so that cells are projected once rather than once an edge. Weights stay on
+the processor and visit a GPU where they are used: they are tiny, and so nothing else need know of the device.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import leaky_relu
 
-from stratascope.graphs.aggregate import neighbour_max, neighbour_sum, weighted_degree
-from stratascope.graphs.graph import Graph
+from stratascope.graphs.kernels import LEAK
+from stratascope.graphs.neighbours import Neighbours
 
 _VARIANCE_FLOOR = 1e-5  # PyTorch Geometric's
+_SHIFTING = ("max", "min", "mean")  # adding to every message adds as much to these
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return nn.functional.linear(x, weight.to(x.device), None if bias is None else bias.to(x.device))
 
 
 class PNALayer(nn.Module):
-    """PyTorch Geometric's `PNAConv` with one tower, rearranged for speed.
+    """`PNAConv` with one tower.
 
         out[i] = lin(post([x[i], scalers(aggregators over j of pre([x[i], x[j]]))]))
 
-    `pre` is linear, so its message is own[i] + sent[j], and each cell is projected once rather than once an edge.
-    `post` and `lin` are multiplied together before they meet the cells.
+    `pre` is linear, so its message is own[i] + sent[j]. `post` and `lin` are multiplied together before they meet the
+    cells; and where `own` passes through the aggregators unchanged, so is its projection.
     """
 
     def __init__(
@@ -33,69 +42,111 @@ class PNALayer(nn.Module):
         self.mean_degree = nn.Buffer(torch.tensor(degrees.mean(), dtype=torch.float32))
         self.mean_log_degree = nn.Buffer(torch.tensor(np.log1p(degrees).mean(), dtype=torch.float32))
 
-    def forward(self, x: Tensor, graph: Graph, edge_mask: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, near: Neighbours, edge_mask: Tensor | None = None) -> Tensor:
         own_weight, sent_weight = self.pre.weight.chunk(2, dim=1)
-        own, sent = linear(x, own_weight, self.pre.bias), linear(x, sent_weight)
-        aggregates = [_aggregate(name, own, sent, graph, edge_mask) for name in self.aggregators]
-        blocks = iter((self.lin.weight @ self.post.weight).split(x.shape[1], dim=1))
-        out = linear(x, next(blocks), self.lin(self.post.bias))
+        direct, *blocks = (self.lin.weight @ self.post.weight).split(x.shape[1], dim=1)
+        bias, sent = self.lin(self.post.bias), linear(x, sent_weight)
+        if edge_mask is None and tuple(self.scalers) == ("identity",) and set(self.aggregators) <= set(_SHIFTING):
+            through, own = torch.stack(blocks).sum(dim=0), None
+            out = linear(x, direct + through @ own_weight, bias + through @ self.pre.bias)
+            if len(near.isolated):  # these get no message, and so no `own`
+                lone = linear(x.index_select(0, near.isolated), own_weight, self.pre.bias)
+                out = out.index_add_(0, near.isolated, linear(lone, -through))
+        else:
+            out, own = linear(x, direct, bias), linear(x, own_weight, self.pre.bias)
+        aggregates, block = [_aggregate(name, own, sent, near, edge_mask) for name in self.aggregators], iter(blocks)
         for scaler in self.scalers:
             for aggregate in aggregates:
-                scaled = aggregate if scaler == "identity" else aggregate * self._scale(scaler, graph)
-                out = out.addmm_(scaled, next(blocks).T)
+                scaled = aggregate if scaler == "identity" else aggregate * self._scale(scaler, near.degree())
+                out = out.addmm_(scaled, next(block).T.to(x.device))
         return out
 
-    def _scale(self, scaler: str, graph: Graph) -> Tensor:
-        degree = weighted_degree(graph)
+    def _scale(self, scaler: str, degree: Tensor) -> Tensor:
         match scaler:
             case "amplification":
-                return degree.log1p() / self.mean_log_degree
+                return degree.log1p() / self.mean_log_degree.item()
             case "attenuation":
-                return self.mean_log_degree / degree.clamp(min=1).log1p()
+                return self.mean_log_degree.item() / degree.clamp(min=1).log1p()
             case "linear":
-                return degree / self.mean_degree
-        return self.mean_degree / degree.clamp(min=1)
+                return degree / self.mean_degree.item()
+        return self.mean_degree.item() / degree.clamp(min=1)
 
 
-def _aggregate(name: str, own: Tensor, sent: Tensor, graph: Graph, mask: Tensor | None) -> Tensor:
+def _aggregate(name: str, own: Tensor | None, sent: Tensor, near: Neighbours, mask: Tensor | None) -> Tensor:
     if name == "max":
-        return neighbour_max(own, sent, graph, mask)
+        return near.max(sent, own, mask)
     if name == "min":
-        return -neighbour_max(-own, -sent, graph, mask)
-    total = torch.addcmul(neighbour_sum(sent, graph, mask), own, weighted_degree(graph, mask))
-    if name == "sum":
-        return total
-    count = weighted_degree(graph).clamp(min=1)
-    if name == "mean":
-        return total / count
+        return -near.max(-sent, None if own is None else -own, mask)
+    count = near.degree().clamp(min=1)
+    if own is None:
+        return near.sum(sent) / count
+    total = torch.addcmul(near.sum(sent, mask), own, near.degree(mask))
+    if name in ("sum", "mean"):
+        return total if name == "sum" else total / count
     squared = None if mask is None else mask.square()
-    squares = own * (own * weighted_degree(graph, squared) + 2 * neighbour_sum(sent, graph, squared))
-    variance = (squares + neighbour_sum(sent.square(), graph, squared)) / count - (total / count).square()
+    squares = own * (own * near.degree(squared) + 2 * near.sum(sent, squared))
+    variance = (squares + near.sum(sent.square(), squared)) / count - (total / count).square()
     if name == "var":
         return variance
     return variance.clamp(min=_VARIANCE_FLOOR).sqrt() * (variance > _VARIANCE_FLOOR)
 
 
-class AttentionLayer(nn.Module):
-    """PyTorch Geometric's GAT, GATv2 or Transformer layer, with its heads averaged."""
+def _glorot(*shape: int) -> nn.Parameter:
+    return nn.Parameter((2 * torch.rand(shape) - 1) * (6 / (shape[-2] + shape[-1])) ** 0.5)
 
-    def __init__(self, kind: str, width: int, heads: int) -> None:
-        from torch_geometric.nn import GATConv, GATv2Conv, TransformerConv  # seconds to import, so only on use
 
+def _attend(near: Neighbours, scores: Tensor, sent: Tensor, mask: Tensor | None, heads: int) -> Tensor:
+    """One head's part of the mean over heads."""
+    shares = near.softmax(scores) / heads
+    return near.sum(sent, shares if mask is None else shares * mask, directed=True)
+
+
+class GATLayer(nn.Module):
+    """`GATConv`, with its heads averaged: attention is leaky_relu(a . W x[i] + b . W x[j])."""
+
+    def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.attends_to_self = kind != "transformer"  # that one has a skip connection instead
-        if self.attends_to_self:
-            conv = GATConv if kind == "gat" else GATv2Conv
-            self.conv = conv(width, width, heads, concat=False, add_self_loops=False)
-        else:
-            self.conv = TransformerConv(width, width, heads, concat=False)
+        self.weight, self.attention = _glorot(heads, width, width), _glorot(heads, 2, width)
+        self.bias = nn.Parameter(torch.zeros(width))
 
-    def forward(self, x: Tensor, graph: Graph, edge_mask: Tensor | None = None) -> Tensor:
-        edges = torch.from_numpy(np.stack([graph.indices, graph.rows])).long()
-        if self.attends_to_self:
-            edges = torch.cat([edges, torch.arange(len(x)).expand(2, -1)], dim=1)
-        if edge_mask is None:
-            return self.conv(x, edges)
-        mask = torch.cat([edge_mask, torch.ones(edges.shape[1] - len(edge_mask))])[:, None, None]
-        with self.conv.register_message_forward_hook(lambda _conv, _inputs, messages: messages * mask):
-            return self.conv(x, edges)
+    def forward(self, x: Tensor, near: Neighbours, edge_mask: Tensor | None = None) -> Tensor:
+        (near, mask), out = near.with_loops(edge_mask), self.bias.to(x.device)
+        for weight, attention in zip(self.weight, self.attention, strict=True):
+            scores = leaky_relu(near.ends(*linear(x, attention @ weight).unbind(1)), LEAK)
+            out = out + _attend(near, scores, linear(x, weight), mask, len(self.weight))
+        return out
+
+
+class GATv2Layer(nn.Module):
+    """`GATv2Conv`, with its heads averaged: attention is a . leaky_relu(R x[i] + L x[j])."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.own, self.sent = (nn.ModuleList(nn.Linear(width, width) for _ in range(heads)) for _ in range(2))
+        self.attention, self.bias = _glorot(heads, 1, width), nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: Tensor, near: Neighbours, edge_mask: Tensor | None = None) -> Tensor:
+        (near, mask), out = near.with_loops(edge_mask), self.bias.to(x.device)
+        for *projections, attention in zip(self.own, self.sent, self.attention.to(x.device), strict=True):
+            own, sent = (linear(x, *projection.parameters()) for projection in projections)
+            out = out + _attend(near, near.leaky_dots(own, sent, attention), sent, mask, len(self.attention))
+        return out
+
+
+class TransformerLayer(nn.Module):
+    """`TransformerConv`, with its heads averaged. Keys are folded into the queries, and their bias cancels."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.query, self.value = (nn.ModuleList(nn.Linear(width, width) for _ in range(heads)) for _ in range(2))
+        self.key, self.skip = _glorot(heads, width, width), nn.Linear(width, width)
+
+    def forward(self, x: Tensor, near: Neighbours, edge_mask: Tensor | None = None) -> Tensor:
+        out = linear(x, self.skip.weight, self.skip.bias)
+        for query, key, value in zip(self.query, self.key / x.shape[1] ** 0.5, self.value, strict=True):
+            asked = linear(x, *(key.T @ part for part in query.parameters()))
+            out = out + _attend(near, near.dots(asked, x), linear(x, *value.parameters()), edge_mask, len(self.key))
+        return out
+
+
+ATTENTION_LAYERS = {"gat": GATLayer, "gatv2": GATv2Layer, "transformer": TransformerLayer}

@@ -1,12 +1,14 @@
 """The linear parts of the model, on each patient's mean inputs and mean products of inputs across edges."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import torch
 
-from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome, assign_folds
+from stratascope.spacey.batches import Batch, Portion
 from stratascope.stats.regression import fit_ridge, fit_sparse, residuals, standard_penalty, standardise
 
 PARTS = ("means", "contacts", "sparse")
@@ -25,13 +27,18 @@ class Summary:
     paired: np.ndarray  # the features whose contacts are used
 
     @classmethod
-    def fit(cls, is_call: np.ndarray, x: np.ndarray, tissue: Tissue, patients: np.ndarray) -> Self:
+    def fit(cls, is_call: np.ndarray, portions: Iterable[Portion]) -> Self:
         """Of a very large panel, pair the features that are most alike between neighbours."""
         if len(is_call) <= MOST_CONTACT_FEATURES:
             return cls(is_call, np.arange(len(is_call)))
         alike = np.zeros(len(is_call))
-        for cells in map(tissue.cells_of, patients):
-            alike += ((tissue.graph_of(cells).matrix() @ x[cells]) * x[cells]).mean(axis=0)
+        for portion in portions:
+            for batch in portion:
+                products = batch.x * torch.from_numpy(batch.graph.matrix() @ batch.x.numpy())
+                alike += sum(
+                    part.sum(dim=0).numpy() / n
+                    for part, n in zip(batch.by_patient(products), portion.sizes, strict=True)
+                )
         return cls(is_call, np.sort(np.argsort(-alike)[:MOST_CONTACT_FEATURES]))
 
     @property
@@ -45,16 +52,29 @@ class Summary:
         first, second = self.pairs
         return np.r_[self.is_call, self.is_call[first] & self.is_call[second]]
 
-    def pool(self, x: np.ndarray, tissue: Tissue) -> np.ndarray:
-        """[patients, means + contacts], with the square roots taken."""
-        upper = np.triu_indices(len(self.paired))
-        pooled = np.empty((tissue.patients, len(self.is_call) + len(upper[0])))
-        for patient, row in enumerate(pooled):
-            cells = tissue.cells_of(patient)
-            graph, paired = tissue.graph_of(cells), x[cells].take(self.paired, axis=1)
-            contacts = paired.T @ (graph.matrix() @ paired) / max(len(graph.indices), 1)
-            row[:] = np.concatenate([x[cells].mean(axis=0, dtype=float), contacts[upper]])
+    def sums(self, batch: Batch) -> np.ndarray:
+        """[patients, features + contacts]: the inputs summed over cells, and their products over entries."""
+        x, upper = batch.x.numpy(), np.triu_indices(len(self.paired))
+        paired = x if len(self.paired) == x.shape[1] else x.take(self.paired, axis=1)
+        parts = (
+            np.split(part[batch.core], np.cumsum(batch.sizes)[:-1])
+            for part in (x, paired, batch.graph.matrix() @ paired)
+        )
+        rows = [
+            (own.sum(axis=0, dtype=float), (left.T @ around)[upper]) for own, left, around in zip(*parts, strict=True)
+        ]
+        return np.array([np.concatenate(row) for row in rows])
+
+    def pooled(self, sums: np.ndarray, portion: Portion) -> np.ndarray:
+        """The means of these sums, with the square roots taken."""
+        means, contacts = np.split(sums, [len(self.is_call)], axis=1)
+        pooled = np.c_[means / portion.sizes[:, None], contacts / np.maximum(portion.ends, 1)[:, None]]
         return np.sqrt(pooled, out=pooled, where=self.is_share)
+
+    def pool(self, portions: Iterable[Portion]) -> np.ndarray:
+        return np.concatenate(
+            [self.pooled(np.sum([*map(self.sums, portion)], axis=0), portion) for portion in portions]
+        )
 
     def design(self, pooled: np.ndarray) -> np.ndarray:
         first, second = self.pairs

@@ -4,14 +4,14 @@ GNNExplainer asks a masked graph to keep one number, which countless masks do. H
 contribution, which pins the mask down and takes a tenth of the steps.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from stratascope.graphs.aggregate import weighted_degree
-from stratascope.spacey.batches import Batch
+from stratascope.graphs.tensors import DEVICE
+from stratascope.spacey.batches import Portion
 from stratascope.spacey.contributions import Slopes, contributions
 from stratascope.spacey.model import Model
 
@@ -28,31 +28,35 @@ def _direction(change: Tensor) -> Tensor:
     return torch.eye(change.shape[1])[change.argmax(dim=1)] - 1 / change.shape[1]
 
 
-def fit_masks(model: Model, batch: Batch, slopes: Slopes, shares: Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """Masks from 0 to 1 for `batch.graph.pairs` and for [patients, features]. `shares` are the contributions.
+def fit_masks(
+    model: Model, portion: Portion, slopes: Slopes, shares: Sequence[Tensor]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks from 0 to 1 for the portion's edges and for [patients, features]. `shares` are each batch's contributions.
 
-    The loss is a sum over patients, so a patient's masks do not depend on the rest of the batch.
+    The loss is a sum over cells, so masks depend neither on the other patients nor on the tiles.
     """
-    graph, sizes = batch.graph, torch.tensor(batch.sizes)
-    direction = _direction(torch.stack([part.sum(dim=0) for part in shares.split(batch.sizes)]))
+    sizes, lengths, every = torch.from_numpy(portion.sizes), [len(part) for part in shares], torch.cat(list(shares))
+    direction = _direction(torch.stack([part.sum(dim=0) for part in every.split(sizes.tolist())]))
     slopes = slopes.along(direction)
-    support = (shares * direction.repeat_interleave(sizes, dim=0)).sum(dim=1, keepdim=True).relu()
-    scale = torch.stack([part.square().mean().sqrt() for part in support.split(batch.sizes)]) + 1e-20
-    scale = scale.repeat_interleave(sizes)[:, None]
-    typical = torch.from_numpy(model.scaling.typical).float()
-    deviations = (batch.x - typical).split(batch.sizes)
-    degree, pair_of_entry = weighted_degree(graph).clamp(min=1), torch.from_numpy(graph.pair_of_entry)
+    support = (every * direction.repeat_interleave(sizes, dim=0)).sum(dim=1, keepdim=True).relu()
+    scale = torch.stack([part.square().mean().sqrt() for part in support.split(sizes.tolist())]) + 1e-20
+    supports, scales = (part.to(DEVICE).split(lengths) for part in (support, scale.repeat_interleave(sizes)[:, None]))
+    typical = torch.from_numpy(model.scaling.typical).float().to(DEVICE)
 
-    edges = torch.ones(len(graph.pairs[0]), requires_grad=True)
-    features = torch.ones(len(sizes), batch.x.shape[1], requires_grad=True)
+    edges = torch.ones(portion.ends.sum() // 2, requires_grad=True)
+    features = torch.ones(len(sizes), len(typical), requires_grad=True)
     optimiser = torch.optim.Adam([edges, features], LEARNING_RATE, betas=(0.5, 0.9), fused=True)
     for _ in range(STEPS):
-        edge_mask, feature_mask = edges.sigmoid().index_select(0, pair_of_entry), features.sigmoid()
-        x = torch.cat([typical.addcmul(part, mask) for part, mask in zip(deviations, feature_mask, strict=True)])
-        present = weighted_degree(graph, edge_mask) / degree  # a cell cut off from all its neighbours is gone
-        kept = present * contributions(model, replace(batch, x=x), slopes, edge_mask)
-        loss = ((kept - support) / scale).square().sum() + EDGE_PRICE * present.sum()
         optimiser.zero_grad()
-        (loss + FEATURE_PRICE * feature_mask.mean(dim=1) @ sizes.float()).backward()
+        (FEATURE_PRICE * features.sigmoid().mean(dim=1) @ sizes.float()).backward()
+        for batch, wanted, unit in zip(portion, supports, scales, strict=True):
+            edge_mask = edges.index_select(0, torch.from_numpy(portion.pair_of_entry(batch))).to(DEVICE).sigmoid()
+            deviations = (batch.x.to(DEVICE) - typical).split(batch.sizes if len(sizes) > 1 else len(batch.x))
+            masks = zip(deviations, features.to(DEVICE).sigmoid(), strict=True)
+            x = torch.cat([typical.addcmul(part, mask) for part, mask in masks])
+            # A cell cut off from all its neighbours is gone.
+            present = (batch.near.degree(edge_mask) / batch.near.degree().clamp(min=1))[batch.core]
+            kept = present * contributions(model, batch, slopes, x, edge_mask)
+            (((kept - wanted) / unit).square().sum() + EDGE_PRICE * present.sum()).backward()
         optimiser.step()
     return edges.detach().sigmoid().numpy(), features.detach().sigmoid().numpy()

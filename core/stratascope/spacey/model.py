@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 
 from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome
 from stratascope.settings import TrainSettings
 from stratascope.spacey import linear
-from stratascope.spacey.batches import in_batches
+from stratascope.spacey.batches import Inputs, Portion
 from stratascope.spacey.fitting import fit_ensemble
 from stratascope.spacey.linear import Summary, feature_relevance, fit_linear
-from stratascope.spacey.network import Network
+from stratascope.spacey.network import Network, pool_whole
 from stratascope.spacey.scaling import Scaling
 from stratascope.stats.regression import fit_blend
 
@@ -29,6 +30,10 @@ class Scored:
     score: np.ndarray  # [patients, outputs]
     parts: np.ndarray  # [patients, outputs, parts], each standardised
     embedding: np.ndarray  # the networks' dense layers, side by side
+    input_means: np.ndarray  # [patients, features], to notice data unlike the training data
+
+    def __getitem__(self, patients: np.ndarray) -> "Scored":
+        return Scored(*(array[patients] for array in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -45,20 +50,21 @@ class Model:
     unseen_parts: np.ndarray  # the training patients' standardised parts from inner folds, for calibration
     curve: np.ndarray
 
+    def inputs(self, tissue: Tissue) -> Inputs:
+        return Inputs(tissue, self.scaling, self.settings.depth)
+
+    def pool(self, portion: Portion) -> tuple[np.ndarray, torch.Tensor]:
+        """The linear summaries, and the networks' means."""
+        return self.summary.pool([portion]), pool_whole(self.networks, [portion])
+
     def score(self, tissue: Tissue) -> Scored:
-        x = self.scaling(tissue.values)
-        pooled = self.summary.pool(x, tissue)
+        summaries, hidden = zip(*map(self.pool, self.inputs(tissue).portions(np.arange(tissue.patients))), strict=True)
+        pooled, means = np.concatenate(summaries), torch.cat(hidden, dim=1)
         linear_parts = np.tensordot(self.summary.design(pooled), self.linear_weights, 1) - self.linear_offset
-        means = [net.pool_all(in_batches(x, tissue, np.arange(tissue.patients))) for net in self.networks]
         network = np.mean([net.score(mean).numpy() for net, mean in zip(self.networks, means, strict=True)], axis=0)
         parts = np.dstack([linear_parts, network]) / self.part_spread
         embedding = np.hstack([net.embed(mean).numpy() for net, mean in zip(self.networks, means, strict=True)])
-        return Scored(parts @ self.part_weight, parts, embedding)
-
-    def input_means(self, tissue: Tissue) -> np.ndarray:
-        """[patients, features], to notice data unlike the training data."""
-        x = self.scaling(tissue.values)
-        return self.summary.pool(x, tissue)[:, : x.shape[1]]
+        return Scored(parts @ self.part_weight, parts, embedding, pooled[:, : len(self.scaling.centre)])
 
     @property
     def unseen(self) -> np.ndarray:
@@ -86,9 +92,9 @@ def fit_model(
 ) -> Model:
     """Fit on `patients`. `outcome` is theirs alone, so no other patient's outcome can reach the model."""
     scaling = Scaling.fit(tissue, patients)
-    x = scaling(tissue.values)
-    summary = Summary.fit(scaling.is_call, x, tissue, patients)
-    pooled = summary.pool(x, tissue)[patients]
+    inputs = Inputs(tissue, scaling, settings.depth)
+    summary = Summary.fit(scaling.is_call, inputs.portions(patients))
+    pooled = summary.pool(inputs.portions(patients))
     design = summary.design(pooled)
     weights, linear_unseen = fit_linear(design, outcome, summary, rng)
 
@@ -96,7 +102,7 @@ def fit_model(
         relevance = 1 if settings.network_only else feature_relevance(design[rows], outcome[rows], summary)
         return np.where(scaling.is_call, 3, 1) * np.maximum(relevance, LEAST_INPUT_GAIN)
 
-    ensemble = fit_ensemble(x, tissue, patients, outcome, settings, rng, input_gain)
+    ensemble = fit_ensemble(inputs, patients, outcome, settings, rng, input_gain)
     unseen = np.dstack([linear_unseen, ensemble.unseen])
     spread = np.sqrt(unseen.var(axis=0).mean(axis=0)) + 1e-12
     shares = np.eye(len(PARTS))[-1] if settings.network_only else _blend(unseen / spread, outcome)

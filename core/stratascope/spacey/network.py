@@ -1,16 +1,16 @@
 """The graph network: encode cells, pass messages, take each patient's mean, and score it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stratascope.graphs.graph import Graph
-from stratascope.graphs.tensors import seeded
+from stratascope.graphs.neighbours import Neighbours
+from stratascope.graphs.tensors import DEVICE, seeded
 from stratascope.settings import TrainSettings
-from stratascope.spacey.batches import Batch
-from stratascope.spacey.layers import AttentionLayer, PNALayer
+from stratascope.spacey.batches import Batch, Portion
+from stratascope.spacey.layers import ATTENTION_LAYERS, PNALayer, linear
 
 
 class Network(nn.Module):
@@ -24,7 +24,7 @@ class Network(nn.Module):
             self.layers = nn.ModuleList(
                 PNALayer(width, width, settings.aggregators, settings.scalers, degrees)
                 if settings.layer == "pna"
-                else AttentionLayer(settings.layer, width, settings.heads)
+                else ATTENTION_LAYERS[settings.layer](width, settings.heads)
                 for _ in range(settings.depth)
             )
             self.dense = nn.Linear(width, settings.dense)
@@ -33,21 +33,19 @@ class Network(nn.Module):
         self.reference = nn.Buffer(torch.zeros(width))
         self.spread = nn.Buffer(torch.ones(width))
 
-    def cells(self, x: Tensor, graph: Graph, edge_mask: Tensor | None = None) -> Tensor:
+    def cells(self, x: Tensor, near: Neighbours, edge_mask: Tensor | None = None) -> Tensor:
         """[cells, features] to [cells, width]."""
-        hidden = nn.functional.linear(x, self.encoder.weight * self.input_gain, self.encoder.bias).relu_()
+        hidden = linear(x.to(DEVICE), self.encoder.weight * self.input_gain, self.encoder.bias).relu_()
         for layer in self.layers:
-            hidden = layer(hidden, graph, edge_mask).relu_()
+            hidden = layer(hidden, near, edge_mask).relu_()
         return hidden
 
-    def pool(self, batch: Batch) -> Tensor:
+    def sums(self, batch: Batch) -> Tensor:
         """[patients, width]."""
-        totals = torch.stack([part.sum(dim=0) for part in self.cells(batch.x, batch.graph).split(batch.sizes)])
-        return totals / torch.tensor(batch.sizes)[:, None]
+        return torch.stack([part.sum(dim=0) for part in batch.by_patient(self.cells(batch.x, batch.near))]).cpu()
 
-    @torch.no_grad()
-    def pool_all(self, batches: Iterable[Batch]) -> Tensor:
-        return torch.cat([self.pool(batch) for batch in batches])
+    def pool(self, batch: Batch) -> Tensor:
+        return self.sums(batch) / torch.tensor(batch.sizes)[:, None]
 
     def training_scores(self, pooled: Tensor, keep: Tensor) -> Tensor:
         """Scores standardised within the batch; `keep` is the scaled dropout mask of the dense layer."""
@@ -81,6 +79,16 @@ class Network(nn.Module):
         crossing = (end.relu() - start.relu()) / (end - start)
         active = torch.where((start > 0) == (end > 0), (start > 0).float(), crossing)
         return (self.dense.weight / self.spread).T @ (self.output.weight * active).T
+
+
+@torch.no_grad()
+def pool_whole(networks: Sequence[Network], portions: Iterable[Portion]) -> Tensor:
+    """[networks, patients, width]."""
+    means = []
+    for portion in portions:
+        sums = torch.stack([torch.stack([network.sums(batch) for network in networks]) for batch in portion])
+        means.append(sums.sum(dim=0) / torch.from_numpy(portion.sizes)[:, None])
+    return torch.cat(means, dim=1)
 
 
 def _spread(pooled: Tensor) -> Tensor:

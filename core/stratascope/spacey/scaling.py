@@ -29,8 +29,10 @@ class Scaling:
     @classmethod
     def fit(cls, tissue: Tissue, patients: np.ndarray) -> Self:
         quota = max(100, FITTING_CELLS // len(patients))
-        spans = (tissue.values[tissue.cells_of(patient)] for patient in patients)
-        values = np.concatenate([span[:: -(-len(span) // quota)] for span in spans])
+        strides = -(-tissue.sizes // quota)
+        values = np.concatenate(
+            [image.values[:: strides[patient]].copy() for patient in patients for image in tissue.images([patient])]
+        )
         present = ~np.isnan(values)
         values = np.where(present, values, 0)
 
@@ -52,12 +54,17 @@ class Scaling:
         )
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
-        x = (_compress(values, self.cofactor) - self.centre) / self.spread
+        x = _compress(values, self.cofactor)
+        x -= self.centre
+        x /= self.spread
         np.copyto(x, self.typical, where=np.isnan(x))
-        return np.clip(x, np.where(self.is_call, 0, -INPUT_LIMIT), np.where(self.is_call, 1, INPUT_LIMIT), out=x)
+        high = np.where(self.is_call, 1, INPUT_LIMIT).astype(np.float32)
+        return np.clip(x, -high * ~self.is_call, high, out=x)
 
 
 def _compress(values: np.ndarray, cofactor: np.ndarray) -> np.ndarray:
-    if not cofactor.any():
-        return values
-    return np.where(cofactor > 0, np.arcsinh(values / np.where(cofactor > 0, cofactor, 1)), values)
+    """Always a new array."""
+    x = values / np.where(cofactor > 0, cofactor, 1)
+    if (cofactor > 0).all():
+        return np.arcsinh(x, out=x)
+    return np.where(cofactor > 0, np.arcsinh(x), x) if cofactor.any() else x

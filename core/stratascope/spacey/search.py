@@ -1,15 +1,15 @@
 """Hyperparameter search with Optuna, among one fold's training patients alone."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import optuna
 
-from stratascope.graphs.tissue import Tissue
 from stratascope.outcomes import Outcome
 from stratascope.settings import AGGREGATORS, SCALERS, TrainSettings
-from stratascope.spacey.model import Model, fit_model
+from stratascope.spacey.model import Model
 from stratascope.stats.regression import association
 
 
@@ -29,23 +29,23 @@ def _suggest(trial: optuna.Trial, settings: TrainSettings) -> TrainSettings:
     return replace(settings, **chosen)
 
 
-def search_model(
-    tissue: Tissue, patients: np.ndarray, outcome: Outcome, settings: TrainSettings, seed: list[int]
-) -> Model:
-    """The given settings against `settings.trials` others, judged by the network's scores on the same inner folds."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(seed=int(np.random.default_rng(seed).integers(2**31)))
-    study = optuna.create_study(direction="maximize", sampler=sampler)
+class Search:
+    """Other settings against those of a first model, judged by the network's scores on the same inner folds."""
 
-    def fit(candidate: TrainSettings) -> tuple[float, Model]:
-        model = fit_model(tissue, patients, outcome, candidate, np.random.default_rng(seed))
-        return association(model.unseen_parts[..., -1], outcome), model
+    def __init__(self, first: Model, outcome: Outcome, seed: list[int]) -> None:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        sampler = optuna.samplers.TPESampler(seed=int(np.random.default_rng(seed).integers(2**31)))
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        self.settings, self.outcome, self.best, self.asked = first.settings, outcome, first, list[optuna.Trial]()
 
-    best_fit, best = fit(settings)
-    for _ in range(settings.trials):
-        trial = study.ask()
-        value, model = fit(_suggest(trial, settings))
-        study.tell(trial, value)
-        if value > best_fit:
-            best_fit, best = value, model
-    return best
+    def _fit(self, model: Model) -> float:
+        return association(model.unseen_parts[..., -1], self.outcome)
+
+    def ask(self, count: int) -> list[TrainSettings]:
+        self.asked = [self.study.ask() for _ in range(count)]
+        return [_suggest(trial, self.settings) for trial in self.asked]
+
+    def tell(self, models: Sequence[Model]) -> None:
+        for trial, model in zip(self.asked, models, strict=True):
+            self.study.tell(trial, self._fit(model))
+        self.best = max([self.best, *models], key=self._fit)

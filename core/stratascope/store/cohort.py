@@ -93,20 +93,26 @@ class Cohort(Database):
         label = pd.Index(info.classes).str.casefold().get_indexer(rows["label"].astype("string").str.casefold())
         return np.flatnonzero(label >= 0), Classes(label[label >= 0], tuple(info.classes))
 
-    def cell_arrays(self, samples: Sequence[int] | pd.Index, markers: Sequence[str] = ()) -> dict[str, np.ndarray]:
-        """These samples' cells in order: sample, cell, cell_type, xy, and the markers as `values`."""
-        numbers = [self.markers.index(marker) for marker in markers]
-        total = int(self.samples.loc[samples, "cells"].sum())
-        arrays = {name: np.empty(total, np.int32) for name in ("sample", "cell", "cell_type")}
-        arrays |= {"xy": np.empty((total, 2)), "values": np.empty((total, len(numbers)), np.float32)}
-        sql = f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE {among(samples)}"
+    def cell_arrays(self, samples: pd.Index, markers: Sequence[str] = ()) -> dict[int, dict[str, np.ndarray]]:
+        """For each of these samples: cell, cell_type, xy, and the markers as `values`."""
+        numbers, counts = [self.markers.index(marker) for marker in markers], self.samples.loc[samples, "cells"]
+        arrays = {name: np.empty(counts.sum(), np.int32) for name in ("sample", "cell", "cell_type")}
+        arrays |= {"xy": np.empty((counts.sum(), 2)), "values": np.empty((counts.sum(), len(numbers)), np.float32)}
         done = 0
-        for piece in self.stream(f"{sql} ORDER BY sample, cell"):
+        for piece in self.stream(
+            f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE {among(samples)}"
+        ):
             rows = slice(done, done := done + len(piece))
             for name in ("sample", "cell", "cell_type"):
                 arrays[name][rows] = piece[name]
             arrays["xy"][rows], arrays["values"][rows] = piece[["x", "y"]], piece.iloc[:, 5:]
-        return arrays
+        owner = arrays.pop("sample")
+        if len(samples) == 1:
+            return {samples[0]: arrays}
+        parts = np.split(np.argsort(samples.get_indexer(owner), kind="stable"), counts.cumsum().to_numpy()[:-1])
+        return {
+            sample: {name: arrays[name][own] for name in arrays} for sample, own in zip(samples, parts, strict=True)
+        }
 
     def extent(self, sample: int) -> tuple[float, ...]:
         """Left, top, right and bottom."""
@@ -123,8 +129,8 @@ class Cohort(Database):
         sql = f"SELECT cell, cell_id FROM cells WHERE sample = ? AND {among(cells, 'cell')}"
         return self.query(sql, [int(sample)]).set_index("cell")["cell_id"]
 
-    def cell_ids(self) -> pd.DataFrame:
-        return self.query("SELECT sample, cell, cell_id FROM cells")
+    def cell_ids(self, samples: pd.Index) -> pd.DataFrame:
+        return self.query(f"SELECT sample, cell, cell_id FROM cells WHERE {among(samples)}")
 
     def cell_rows(self) -> Iterator[pd.DataFrame]:
         """Every cell with its ids, position, type and markers, in pieces."""

@@ -38,12 +38,15 @@ class Writer:
         self.meta: dict[str, Any] = {"format": FORMAT_VERSION, "tables": []}
 
     def put(self, name: str, table: pd.DataFrame | pa.RecordBatchReader) -> None:
-        """Store a table whose column names are ours. NaN becomes NULL."""
+        """Store a table whose column names are ours, or add rows to it. NaN becomes NULL."""
         rows = pa.Table.from_pandas(table, preserve_index=False) if isinstance(table, pd.DataFrame) else table
         self.connection.register("incoming", rows)
-        self.connection.execute(f"CREATE TABLE {name} AS FROM incoming")
+        is_new = name not in self.meta["tables"]
+        self.connection.execute(
+            f"CREATE TABLE {name} AS FROM incoming" if is_new else f"INSERT INTO {name} FROM incoming"
+        )
         self.connection.unregister("incoming")
-        self.meta["tables"].append(name)
+        self.meta["tables"] += [name] * is_new
 
     def put_wide(self, name: str, table: pd.DataFrame) -> None:
         """Store a table whose column names are the user's, which DuckDB would not tell apart by case."""
@@ -134,6 +137,7 @@ class Database:
     def _read(self) -> dict[str, pd.DataFrame]:
         return {}
 
+    @cached_property
     def digest(self) -> str:
         with self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -85,10 +85,13 @@ class Workspace:
     def any_cohort(self, name: str) -> Cohort | Sections:
         return self.sections(name) if self.holds_sections(name) else self.cohort(name)
 
-    def new_run_path(self, cohort: Cohort | Sections, digest: str) -> Path:
+    def check_unchanged(self, cohort: Cohort | Sections, digest: str) -> None:
         """`digest` is the cohort's from when the work began."""
-        if not cohort.path.exists() or cohort.digest() != digest:
+        if not cohort.path.exists() or type(cohort).open(cohort.path).digest != digest:
             raise InputError(f"The cohort '{cohort.name}' was deleted or replaced while this ran.")
+
+    def new_run_path(self, cohort: Cohort | Sections, digest: str) -> Path:
+        self.check_unchanged(cohort, digest)
         kind = Run if isinstance(cohort, Cohort) else ExpressionRun
         return self.folder / kind.FOLDER / cohort.name / new_id() / RUN_FILE
 

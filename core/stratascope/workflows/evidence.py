@@ -10,6 +10,7 @@ from stratascope.evaluation.crossval import Judged
 from stratascope.evaluation.experiment import Experiment
 from stratascope.evaluation.parallel import one_thread_each
 from stratascope.graphs import mapping
+from stratascope.graphs.tissue import Tissue, in_chunks
 from stratascope.readers.values import need_column
 from stratascope.settings import EvaluateSettings, Progress, TrainSettings, stage
 from stratascope.stats.calibration import time_grid
@@ -19,11 +20,13 @@ from stratascope.stats.testing import INFLATION, compare_groups
 from stratascope.store.run import Run
 from stratascope.workflows.models import stored_judges
 from stratascope.workflows.results import outcome_tests, put_metrics
-from stratascope.workflows.tissues import own_tissue, usable_samples
+from stratascope.workflows.tissues import loaded_tissue, own_features, usable_samples
+
+_CELLS_A_READ = 1_000_000
 
 
 def _batch_table(experiment: Experiment, batch: pd.Categorical, times: np.ndarray) -> pd.DataFrame | None:
-    """`batch` has a value a cell."""
+    """`batch` has a value an image."""
     tables = []
     for name in batch.categories if len(batch.categories) <= controls.MOST_BATCHES else ():
         if held_out := controls.across_batches(experiment, np.asarray(batch == name), times):
@@ -35,17 +38,39 @@ def _batch_table(experiment: Experiment, batch: pd.Categorical, times: np.ndarra
 
 @one_thread_each()
 def evaluate(run: Run, options: EvaluateSettings, progress: Progress) -> Run:
+    cohort, patient_ids = run.cohort, run.with_outcome()[0].index
+    named = cohort.meta["covariates"] if options.covariates is None else options.covariates
+    named = [need_column(name, cohort.clinical, "The clinical table") for name in named]
+    covariates = covariate_table(cohort, named, run.meta["outcome"]["name"], patient_ids)
+    mapping.warm_up()
+    samples = usable_samples(cohort, run.meta["settings"]["min_cells"])[0].loc[
+        lambda rows: rows["patient_id"].isin(patient_ids)
+    ]
+    with loaded_tissue(
+        cohort, samples, *own_features(cohort), stage(progress, "Building cell graphs", 0, 0.02)
+    ) as tissue:
+        _gather_evidence(run, tissue, covariates, options, progress)
+    return run
+
+
+def _stored_importance(run: Run, tissue: Tissue) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """For each image, its cells' importance, and whether they are important."""
+    importance, important = [], []
+    for numbers in in_chunks(np.array([len(image) for image in tissue.held]), _CELLS_A_READ):
+        part = tissue.picked(numbers)[0]
+        cells = run.sample_cells(part.samples, ["importance", "important"])
+        for own in (cells.loc[image.cell] for image in part.images()):
+            importance.append(own["importance"].to_numpy())
+            important.append(own["important"].to_numpy())
+    return importance, important
+
+
+def _gather_evidence(
+    run: Run, tissue: Tissue, covariates: pd.DataFrame, options: EvaluateSettings, progress: Progress
+) -> None:
     (*judges, _), (*projections, _) = stored_judges(run)
     cohort, settings = run.cohort, TrainSettings.from_json(run.meta["settings"])
     (patients, outcome), inflation, seed = run.with_outcome(), INFLATION[run.held_out], settings.seed
-    named = cohort.meta["covariates"] if options.covariates is None else options.covariates
-    named = [need_column(name, cohort.clinical, "The clinical table") for name in named]
-    covariates = covariate_table(cohort, named, run.meta["outcome"]["name"], patients.index)
-
-    progress(0, "Building cell graphs")
-    mapping.warm_up()
-    samples = usable_samples(cohort, settings.min_cells)[0]
-    tissue = own_tissue(cohort, samples[samples["patient_id"].isin(patients.index)])
     experiment = Experiment(tissue, np.arange(len(patients)), outcome, patients["fold"].to_numpy(int) - 1, settings)
     judged, times = Judged.of(tissue, judges), time_grid(outcome, run.meta["unit"])
 
@@ -57,15 +82,14 @@ def evaluate(run: Run, options: EvaluateSettings, progress: Progress) -> Run:
     tables = {"mlp": pd.DataFrame({"patient_id": patients.index, "cluster": clusters})}
 
     progress(0.2, "Removing and cropping cells")
-    cells = run.typed_cells().set_index("cell").loc[tissue.cell]
-    tables["removal"] = controls.removal(tissue, judged, outcome, cells["importance"].to_numpy(), seed)
-    cluster, important = patients["cluster"].to_numpy(), cells["important"].to_numpy()
-    tables["crops"] = controls.crops(tissue, judged, projections, cluster, important)
+    importance, important = _stored_importance(run, tissue)
+    tables["removal"] = controls.removal(tissue, judged, outcome, importance, seed)
+    tables["crops"] = controls.crops(tissue, judged, projections, patients["cluster"].to_numpy(), important)
     shuffled = replace(experiment, tissue=controls.shuffle_positions(tissue, seed))
     predictions["positions shuffled"] = shuffled.run(stage(progress, "Shuffled positions", 0.25, 0.3)).prediction(times)
 
     progress(0.3, "Holding out batches")
-    batch = pd.Categorical(samples["batch"]).take(samples.index.get_indexer(tissue.sample)).remove_unused_categories()
+    batch = pd.Categorical(cohort.samples.loc[tissue.samples, "batch"])
     silhouette = controls.batch_silhouette(tissue, judged, projections, batch.codes)
     if (by_batch := _batch_table(experiment, batch, times)) is not None:
         tables["batches"] = by_batch
@@ -79,4 +103,3 @@ def evaluate(run: Run, options: EvaluateSettings, progress: Progress) -> Run:
         for name, table in tables.items():
             writer.put(name, table)
         writer.meta |= {"settings": asdict(options), "covariates": list(covariates), "silhouette": silhouette}
-    return run

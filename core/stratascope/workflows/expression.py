@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stratascope.daew.data import Measured, Spots
-from stratascope.daew.encoder import encode_spots, encoder_id
+from stratascope.daew.encoder import Crops, encoder_id
 from stratascope.daew.fitting import fine_tune
 from stratascope.daew.model import Model
 from stratascope.daew.weights import model_from_bytes
@@ -43,28 +43,28 @@ from stratascope.workflows.expression_results import (
 )
 
 FEWEST_CALIBRATION_SPOTS = 10
+_SPOTS_A_PIECE = 1000
 
 
 def _data(
     workspace: Workspace, cohort: Sections, settings: ExpressionSettings, progress: Progress, until: float
 ) -> SectionData:
-    spots, sections, features = cohort.spots, cohort.sections, []
-    for section, own in spots.groupby("section"):
-        done = stage(
-            progress, f"Encoding {sections.at[section, 'section_id']}", *(until * (own.index[[0, -1]] / len(spots)))
+    spots, sections, encoder = cohort.spots, cohort.sections, encoder_id(settings.encoder)
+    pieces = [
+        Crops(
+            cohort.image(section),
+            xy,
+            float(width / sections.at[section, "microns_per_pixel"]),
+            encoder,
+            workspace.folder / "features",
         )
-        widths = [width / sections.at[section, "microns_per_pixel"] for width in settings.crops]
-        features.append(
-            encode_spots(
-                cohort.image(section),
-                own[["x", "y"]].to_numpy(),
-                widths,
-                encoder_id(settings.encoder),
-                workspace.folder / "features",
-                done,
-            )
-        )
-    placed = Spots(np.concatenate(features), cohort.microns.to_numpy(), spots["section"].to_numpy())
+        for section, own in spots.groupby("section")
+        for xy in np.array_split(own[["x", "y"]].to_numpy(), -(-len(own) // _SPOTS_A_PIECE))
+        for width in settings.crops
+    ]
+    encoded, widths = each(Crops.encoded, pieces, stage(progress, "Encoding the images", 0, until)), len(settings.crops)
+    features = np.stack([np.concatenate(encoded[number::widths]) for number in range(widths)], axis=1)
+    placed = Spots(features, cohort.microns.to_numpy(), spots["section"].to_numpy())
     return SectionData(
         placed, Measured.of([cohort.counts(section) for section in sections.index]), spots["passed"].to_numpy()
     )
@@ -113,7 +113,7 @@ def train_expression(
 ) -> ExpressionRun:
     cohort = workspace.sections(name)
     settings = replace(settings, encoder=encoder_id(settings.encoder), string=_kept_string(workspace, settings.string))
-    plan, digest, string = _plan(cohort, settings), cohort.digest(), _string(workspace, settings)
+    plan, digest, string = _plan(cohort, settings), cohort.digest, _string(workspace, settings)
     mapping.warm_up()
     data = _data(workspace, cohort, settings, progress, 0.5)
     with one_thread_each():
@@ -234,7 +234,7 @@ def predict_expression(
     if calibrate and not (cohort.sections["measured"] & ~seen).any():
         raise InputError(f"Adapting needs measured sections that the model has not seen, and '{name}' has none.")
     mapping.warm_up()
-    digest, data = cohort.digest(), _data(workspace, cohort, model.settings, progress, 0.8)
+    digest, data = cohort.digest, _data(workspace, cohort, model.settings, progress, 0.8)
     progress(0.8, "Predicting")
     with one_thread_each():
         held = final = data.judge(

@@ -1,6 +1,6 @@
 """Precomputed outputs as a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,8 +10,9 @@ from scipy.special import logit
 
 from stratascope.errors import InputError, counted, some
 from stratascope.graphs.graph import Graph
-from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.graphs.importance import top_cells
 from stratascope.graphs.mapping import FEWEST_PATIENTS, map_patients
+from stratascope.graphs.tissue import Image, in_chunks
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import Outputs, read_outputs
 from stratascope.settings import Progress, TrainSettings
@@ -20,11 +21,12 @@ from stratascope.stats.metrics import Prediction
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
-from stratascope.workflows.results import Results, cell_tables, write_run
-from stratascope.workflows.tissues import load_tissue
+from stratascope.workflows.results import Results, cell_tables, joined_tables, write_run
+from stratascope.workflows.tissues import read_images
 
 HELD_OUT = {"yes": "cross-validated", "external": "external", "no": "no", "unknown": "no"}
 _DEFAULTS = TrainSettings()
+_CELLS_AT_ONCE = 500_000
 
 
 def _patients(outputs: Outputs, cohort: Cohort) -> pd.DataFrame:
@@ -79,49 +81,54 @@ def _prediction(patients: pd.DataFrame) -> tuple[Prediction | None, np.ndarray]:
     return Prediction(score, forecast), np.array([float(name.partition("_")[2]) for name in survival])
 
 
-def _explanations(outputs: Outputs, cohort: Cohort, patient_ids: pd.Index) -> dict[str, pd.DataFrame]:
+def _image_tables(
+    image: Image, name: str, ids: pd.Index, cells: pd.DataFrame | None, edges: pd.DataFrame | None
+) -> dict[str, pd.DataFrame]:
     """Edges default to the Delaunay graph, and importance to the edges' k-hop mean or the contribution's size."""
-    cells, edges = outputs.tables.get("cells"), outputs.tables.get("edges")
-    given = [table["sample"] for table in (cells, edges) if table is not None]
-    samples = cohort.samples
-    samples = samples[samples.index.isin(pd.concat(given) if given else []) & samples["patient_id"].isin(patient_ids)]
-    if samples.empty:
-        return {}
-    tissue = load_tissue(cohort, samples)
-    index = pd.MultiIndex.from_frame(cohort.cell_ids().set_index("cell").loc[tissue.cell])
 
-    def positions(table: pd.DataFrame, column: str) -> np.ndarray:
-        found = index.get_indexer(pd.MultiIndex.from_arrays([table["sample"].astype(int), table[column]]))
-        if (found < 0).any():
-            row = table[found < 0].iloc[0]
-            raise InputError(f"The image '{samples.at[int(row['sample']), 'sample_id']}' has no cell '{row[column]}'.")
+    def positions(named: pd.Series) -> np.ndarray:
+        if ((found := ids.get_indexer(named)) < 0).any():
+            raise InputError(f"The image '{name}' has no cell '{named[found < 0].iat[0]}'.")
         return found
 
-    edge_values = np.full(len(tissue.graph.pairs[0]), np.nan)
+    edge_values, values = np.full(len(image.graph.pairs[0]), np.nan), pd.DataFrame(index=range(len(ids)))
     if edges is not None:
-        edges = edges[edges["sample"].isin(samples.index) & (edges["source"] != edges["target"])].dropna()
-        ends = np.sort([positions(edges, "source"), positions(edges, "target")], axis=0)
-        tissue = replace(tissue, graph=Graph.from_pairs(len(index), *ends))
+        edges = edges[edges["source"] != edges["target"]].dropna()
+        ends = np.sort([positions(edges["source"]), positions(edges["target"])], axis=0)
+        image = replace(image, graph=Graph.from_pairs(len(ids), *ends))
         edge_values = edges["importance"].groupby(list(ends)).mean().to_numpy()  # both directions, in `pairs` order
-    values = pd.DataFrame(index=range(len(index)))
     if cells is not None:
-        cells = cells[cells["sample"].isin(samples.index)]
-        if len(repeated := cells[cells.duplicated(["sample", "cell_id"])]):
+        if len(repeated := cells[cells.duplicated("cell_id")]):
             raise InputError(f"The cell '{repeated['cell_id'].iat[0]}' of one image has two rows of importance.")
-        values = cells.set_axis(positions(cells, "cell_id")).reindex(values.index)
+        values = cells.set_axis(positions(cells["cell_id"])).reindex(values.index)
     if "importance" in values:
         importance = values["importance"].to_numpy(np.float32)
     elif edges is not None:
-        importance = cell_importance(tissue, edge_values, _DEFAULTS.hops)
+        importance = image.graph.neighbourhood_mean(edge_values, _DEFAULTS.hops)
     else:
         importance = values.filter(like="contribution").abs().max(axis=1).to_numpy(np.float32)
-        outputs.notes.append("No importance was given, so the size of each contribution stands for it.")
     by_class = values.filter(regex=r"^contribution_")
     contribution = by_class if by_class.size else values.filter(["contribution"])
-    important = top_cells(tissue, importance, _DEFAULTS.important_share)
+    important = top_cells(image, importance, _DEFAULTS.important_share)
     return cell_tables(
-        tissue, importance, important, contribution.to_numpy() if contribution.size else None, edge_values
+        image, importance, important, contribution.to_numpy() if contribution.size else None, edge_values
     )
+
+
+def _explanations(outputs: Outputs, cohort: Cohort, patient_ids: pd.Index) -> Iterator[dict[str, pd.DataFrame]]:
+    tables = outputs.tables.get("cells"), outputs.tables.get("edges")
+    rows_of: list[dict[int, np.ndarray]] = [{} if table is None else table.groupby("sample").indices for table in tables]
+    samples = cohort.samples_of(patient_ids).loc[lambda rows: rows.index.isin([*rows_of[0], *rows_of[1]])]
+    for chunk in (samples.index[rows] for rows in in_chunks(samples["cells"].to_numpy(), _CELLS_AT_ONCE)):
+        ids, parts = cohort.cell_ids(chunk).set_index("cell")["cell_id"], []
+        for image in read_images(cohort, chunk):
+            cells, edges = (
+                t if t is None else t.iloc[rows.get(image.sample, [])] for t, rows in zip(tables, rows_of, strict=True)
+            )
+            parts.append(
+                _image_tables(image, samples.at[image.sample, "sample_id"], pd.Index(ids[image.cell]), cells, edges)
+            )
+        yield joined_tables(parts)
 
 
 def _baselines(table: pd.DataFrame, patient_ids: pd.Index, outputs: int) -> dict[str, Prediction]:
@@ -150,7 +157,7 @@ def load_outputs(
     cohort = workspace.cohort(cohort_name)
     info = cohort.outcome_info(outcome_name) if cohort.outcomes or outcome_name else None
     progress(0, "Reading outputs")
-    digest, outputs = cohort.digest(), read_outputs(items, cohort, (info and info.classes) or [], options)
+    digest, outputs = cohort.digest, read_outputs(items, cohort, (info and info.classes) or [], options)
     patients = _patients(outputs, cohort)
     own, times = _prediction(patients)
     if info and own and (len(info.classes or ()) > 2) != (own.score.shape[1] > 1):
@@ -176,7 +183,9 @@ def load_outputs(
         computed = {"cluster": cluster, "umap_1": xy[:, 0], "umap_2": xy[:, 1]}
         kept = kept.assign(**{name: values for name, values in computed.items() if name not in kept})
     progress(0.6, "Matching cells")
-    tables = _explanations(outputs, cohort, patients.index)
+    tables = {}
+    if "edges" not in outputs.tables and "importance" not in outputs.tables.get("cells", ["importance"]):
+        outputs.notes.append("No importance was given, so the size of each contribution stands for it.")
     if "feature_masks" in outputs.tables:
         tables["feature_masks"] = outputs.tables["feature_masks"][["patient_id", "feature", "mask"]]
     meta = {"title": f"{info.name}, loaded" if info else "loaded", "kind": "loaded", "model": "loaded"}
@@ -191,5 +200,6 @@ def load_outputs(
         times=times,
         embedding=embedding if embedding.size else None,
         tables=tables,
+        explanations=_explanations(outputs, cohort, patients.index),
     )
     return write_run(workspace, results)

@@ -1,18 +1,18 @@
 """A trained run's models, into its tables and back; and what judges say of a tissue, as tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 from safetensors.numpy import load, save
 
-from stratascope.evaluation.crossval import Done, Judge, explain_all, gather
-from stratascope.graphs.importance import cell_importance, top_cells
+from stratascope.evaluation.crossval import Judge, explain_all, gather
+from stratascope.evaluation.parallel import Done
 from stratascope.graphs.tissue import Tissue
 from stratascope.spacey.model import PARTS
 from stratascope.spacey.weights import model_from_bytes, model_to_bytes
 from stratascope.store.run import Run
-from stratascope.workflows.results import cell_tables, long_table
+from stratascope.workflows.results import cell_tables, joined_tables, long_table
 
 
 def model_tables(judges: Sequence[Judge], projections: Sequence[np.ndarray]) -> dict[str, pd.DataFrame]:
@@ -52,13 +52,16 @@ def with_patients(judges: Sequence[Judge], projections: Sequence[np.ndarray]) ->
 
 def explanation_tables(
     tissue: Tissue, judges: Sequence[Judge], patient_ids: pd.Index, features: Sequence[str], done: Done
-) -> dict[str, pd.DataFrame]:
-    explanation, settings = explain_all(tissue, judges, done), judges[0].model.settings
-    importance = cell_importance(tissue, explanation.edge_mask, settings.hops)
-    important = top_cells(tissue, importance, settings.important_share)
-    masks = long_table(explanation.feature_mask, patient_ids, features, "feature", "mask")
-    tables = cell_tables(tissue, importance, important, explanation.contribution, explanation.edge_mask)
-    return tables | {"feature_masks": masks, "cuts": risk_cuts(judges, patient_ids)}
+) -> Iterator[dict[str, pd.DataFrame]]:
+    images, masks = tissue.images(), dict[int, np.ndarray]()
+    owner = dict(zip(tissue.samples, tissue.patient, strict=True))
+    for chunk in explain_all(tissue, judges, done):
+        masks |= {owner[one.sample]: one.feature_mask for one in chunk}
+        yield joined_tables(
+            [cell_tables(next(images), o.importance, o.important, o.contribution, o.edge_mask) for o in chunk]
+        )
+    yield {"feature_masks": long_table(np.array([*masks.values()]), patient_ids, features, "feature", "mask")}
+    yield {"cuts": risk_cuts(judges, patient_ids)}
 
 
 def risk_cuts(judges: Sequence[Judge], patient_ids: pd.Index) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Score, place and explain another cohort with a trained run."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
 from stratascope.workflows.models import explanation_tables, reference_columns, stored_judges, with_patients
 from stratascope.workflows.results import Results, write_run
-from stratascope.workflows.tissues import load_tissue, usable_samples
+from stratascope.workflows.tissues import loaded_tissue, usable_samples
 
 FAR_IN_DEVIATIONS = 5
 COHORT_SHIFT_IN_DEVIATIONS = 1.5
@@ -107,8 +108,14 @@ def _shift(run: Run, means: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
 @one_thread_each()
 def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str | None, progress: Progress) -> Run:
-    cohort, (all_judges, all_projections) = workspace.cohort(cohort_name), stored_judges(run)
-    final, digest, info = all_judges[-1], cohort.digest(), _outcome(run, cohort, outcome_name)
+    with ExitStack() as stack:
+        return write_run(workspace, _applied(workspace.cohort(cohort_name), run, outcome_name, progress, stack))
+
+
+def _applied(cohort: Cohort, run: Run, outcome_name: str | None, progress: Progress, stack: ExitStack) -> Results:
+    """The stack keeps the tissue until its explanations are written."""
+    all_judges, all_projections = stored_judges(run)
+    final, digest, info = all_judges[-1], cohort.digest, _outcome(run, cohort, outcome_name)
     markers, types, warnings = _features(run.cohort, cohort)
     samples, patient_ids, notes = usable_samples(cohort, final.model.settings.min_cells)
     if samples.empty:
@@ -122,13 +129,16 @@ def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str 
     assigned = [replace(judge, patients=np.flatnonzero(judge_of == n)) for n, judge in enumerate(all_judges)]
     judges, projections = with_patients(assigned, all_projections)
 
-    progress(0, "Building cell graphs")
-    tissue, features = load_tissue(cohort, samples, markers, types), run.cohort.markers or run.cohort.cell_types
-    if empty := [name for name, blank in zip(features, np.isnan(tissue.values).all(axis=0), strict=True) if blank]:
+    features, blank = run.cohort.markers or run.cohort.cell_types, cohort.samples["cells"].sum()
+    if empty := [name for name in markers if cohort.meta["missing_values"][cohort.markers.index(name)] == blank]:
         raise InputError(f"The model needs the marker {some(empty)}, which is empty in '{cohort.name}'.")
+    tissue = stack.enter_context(
+        loaded_tissue(cohort, samples, markers, types, stage(progress, "Building cell graphs", 0, 0.2))
+    )
     judged = Judged.of(tissue, judges)
-    tables = explanation_tables(tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.2, 0.9))
-    tables["shift"], unlike = _shift(run, pd.DataFrame(final.model.input_means(tissue), patient_ids, features))
+    view = judged.scored[0] if not seen else final.model.score(tissue)
+    shift, unlike = _shift(run, pd.DataFrame(view.input_means, patient_ids, features))
+    tables = {"shift": shift}
     tables["backdrop"] = backdrop = run.patients[["cluster", "umap_1", "umap_2"]]
     embedding, known = judged.embedding(projections), run.table("embedding").iloc[:, 1:].to_numpy()
     cluster, xy = place(embedding, known, backdrop["cluster"].to_numpy(), backdrop.iloc[:, 1:].to_numpy())
@@ -150,7 +160,7 @@ def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str 
     meta = {"title": f"{run.title}, trained on {run.cohort.name}", "kind": "applied", "model": "spacey", "notes": notes}
     meta |= {key: run.meta[key] for key in ("classes", "settings")} | {"unit": unit or trained_unit}
     source = {"cohort": run.cohort.name, "run": run.id, "signal": has_signal(run)}
-    results = Results(
+    return Results(
         cohort=cohort,
         cohort_digest=digest,
         info=info,
@@ -164,5 +174,7 @@ def predict(workspace: Workspace, run: Run, cohort_name: str, outcome_name: str 
         times=times,
         embedding=embedding,
         tables=tables,
+        explanations=explanation_tables(
+            tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.3, 0.97)
+        ),
     )
-    return write_run(workspace, results)

@@ -1,15 +1,15 @@
 """A model's outputs, measured against the outcome and stored as a run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stratascope.graphs.importance import regions
-from stratascope.graphs.tissue import Tissue
+from stratascope.graphs.tissue import Image
 from stratascope.outcomes import Outcome, Survival
 from stratascope.stats.calibration import default_horizon
 from stratascope.stats.covariates import covariate_design, covariate_table
@@ -45,7 +45,8 @@ class Results:
     predictions: Mapping[str, Prediction]  # the model's first
     times: np.ndarray
     embedding: np.ndarray | None
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+    tables: dict[str, pd.DataFrame]
+    explanations: Iterable[dict[str, pd.DataFrame]]  # more tables in pieces, which may be computed as they are written
 
 
 def package_versions() -> dict[str, str]:
@@ -53,18 +54,25 @@ def package_versions() -> dict[str, str]:
 
 
 def cell_tables(
-    tissue: Tissue, importance: np.ndarray, important: np.ndarray, contribution: np.ndarray | None, edges: np.ndarray
+    image: Image, importance: np.ndarray, important: np.ndarray, contribution: np.ndarray | None, edges: np.ndarray
 ) -> dict[str, pd.DataFrame]:
-    """`edges` has a value for each of `tissue.graph.pairs`. Of many classes, `contribution` is the last one's."""
-    cells = {"sample": tissue.sample, "cell": tissue.cell, "importance": importance.astype(np.float32)}
-    cells |= {"important": important, "region": regions(tissue, important)}
+    """`edges` has a value for each of `image.graph.pairs`. Of many classes, `contribution` is the last one's."""
+    cells = {"cell": image.cell, "importance": importance.astype(np.float32)}
+    cells |= {"important": important, "region": image.graph.regions(important)}
     if contribution is not None:
         cells["contribution"] = contribution[:, -1].astype(np.float32)
         if contribution.shape[1] > 1:
             cells |= {f"contribution_{n}": column.astype(np.float32) for n, column in enumerate(contribution.T)}
-    source, target = tissue.graph.pairs
-    ends = {"sample": tissue.sample[source], "source": tissue.cell[source], "target": tissue.cell[target]}
-    return {"cells": pd.DataFrame(cells), "edges": pd.DataFrame(ends).assign(importance=edges.astype(np.float32))}
+    (source, target), sample, order = image.graph.pairs, {"sample": np.int32(image.sample)}, np.argsort(image.cell)
+    ends = {"source": image.cell[source], "target": image.cell[target], "importance": edges.astype(np.float32)}
+    return {
+        "cells": pd.DataFrame(sample | {name: cells[name][order] for name in cells}),
+        "edges": pd.DataFrame(sample | ends),
+    }
+
+
+def joined_tables(parts: Sequence[dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    return {name: pd.concat([part[name] for part in parts]) for name in parts[0]}
 
 
 def put_metrics(
@@ -143,13 +151,14 @@ def _put_patients(writer: Writer, results: Results) -> None:
 
 def write_run(workspace: Workspace, results: Results) -> Run:
     cohort, info = results.cohort, results.info
-    path = workspace.new_run_path(cohort, results.cohort_digest)
     if info and not len(cohort.outcome(info, results.patients.index)[0]):
         info = None
-    with writing(path, workspace.folder) as writer:
+    with writing(path := workspace.new_run_path(cohort, results.cohort_digest), workspace.folder) as writer:
         _put_patients(writer, results)
-        for name, table in results.tables.items():
-            writer.put(name, table)
+        for tables in chain([results.tables], results.explanations):
+            for name, table in tables.items():
+                writer.put(name, table)
+        workspace.check_unchanged(cohort, results.cohort_digest)
         if info:
             _put_measures(writer, results, info)
         if len(cohort.samples):

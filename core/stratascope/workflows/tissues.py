@@ -1,13 +1,24 @@
 """A stored cohort as a tissue to compute on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from stratascope.errors import counted, some
-from stratascope.graphs.tissue import Tissue
+from stratascope.evaluation.parallel import Done, each, is_on_cluster
+from stratascope.graphs.tissue import Image, StoredImage, Tissue, in_chunks
 from stratascope.store.cohort import Cohort
+from stratascope.store.files import scratch_in
+
+MOST_VALUES_IN_MEMORY = 25_000_000
+_VALUES_FOR_A_GRAPH = 16  # a cell's position and edges take as much memory as this many markers
+_CELLS_A_READ = 100_000
+_MOST_CELLS_BESIDE_OTHERS = 300_000  # Qhull takes 0.7 kB a cell
 
 
 def usable_samples(cohort: Cohort, min_cells: int) -> tuple[pd.DataFrame, pd.Index, list[str]]:
@@ -24,19 +35,51 @@ def usable_samples(cohort: Cohort, min_cells: int) -> tuple[pd.DataFrame, pd.Ind
     return kept, patient_ids, notes
 
 
-def load_tissue(
-    cohort: Cohort, samples: pd.DataFrame, markers: Sequence[str] = (), types: Sequence[str | None] = ()
-) -> Tissue:
+def read_images(
+    cohort: Cohort, samples: pd.Index, markers: Sequence[str] = (), types: Sequence[str | None] = ()
+) -> Iterator[Image]:
     """The features are the markers, or else a 0/1 column for each of the types; None stands for a type with no cell."""
-    from stratascope.graphs.build import build_tissue  # squidpy takes seconds to import; refusals come before that
+    from stratascope.graphs.build import build_image  # squidpy takes seconds to import; refusals come before that
 
-    arrays = cohort.cell_arrays(samples.index, markers)
-    if types:
-        codes = [-2 if name is None else cohort.cell_types.index(name) for name in types]
-        arrays["values"] = (arrays["cell_type"][:, None] == codes).astype(np.float32)
-    return build_tissue(patient=np.repeat(pd.factorize(samples["patient_id"])[0], samples["cells"]), **arrays)
+    codes = [-2 if name is None else cohort.cell_types.index(name) for name in types]
+    for rows in in_chunks(cohort.samples.loc[samples, "cells"].to_numpy(), _CELLS_A_READ):
+        for sample, arrays in cohort.cell_arrays(samples[rows], markers).items():
+            if types:
+                arrays["values"] = (arrays["cell_type"][:, None] == codes).astype(np.float32)
+            yield build_image(sample, **arrays)
 
 
-def own_tissue(cohort: Cohort, samples: pd.DataFrame) -> Tissue:
-    """With the cohort's markers as features, or its cell types where it has nothing else."""
-    return load_tissue(cohort, samples, cohort.markers, () if cohort.markers else cohort.cell_types)
+def _held(
+    path: Path, markers: Sequence[str], types: Sequence[str | None], folder: Path | None, samples: pd.Index
+) -> list[Image | StoredImage]:
+    images = read_images(Cohort.open(path), samples, markers, types)
+    return [StoredImage.of(image, folder, outlasting=True) if folder else image for image in images]
+
+
+@contextmanager
+def loaded_tissue(
+    cohort: Cohort,
+    samples: pd.DataFrame,
+    markers: Sequence[str],
+    types: Sequence[str | None],
+    done: Done = lambda share: None,
+) -> Iterator[Tissue]:
+    """A large tissue lies in scratch files of the workspace, and so does one that a cluster's workers are to read."""
+    sizes = samples["cells"].to_numpy()
+    is_large = sizes.sum() * (len(markers) + len(types) + _VALUES_FOR_A_GRAPH) > MOST_VALUES_IN_MEMORY
+    with scratch_in(cohort.path.parents[1]) as scratch:
+        folder = scratch if is_large or is_on_cluster() else None
+        chunks = [samples.index[rows] for rows in in_chunks(sizes, _CELLS_A_READ)]
+        if sizes.max() > _MOST_CELLS_BESIDE_OTHERS and not is_on_cluster():
+            rounds = [[chunk] for chunk in chunks]
+        else:
+            rounds = [chunks]
+        build, held = partial(_held, cohort.path, markers, types, folder), list[Image | StoredImage]()
+        for number, own in enumerate(rounds):
+            held += chain(*each(build, own, lambda share, number=number: done((number + share) / len(rounds))))  # type: ignore[misc]
+        yield Tissue(held, pd.factorize(samples["patient_id"])[0], folder)
+
+
+def own_features(cohort: Cohort) -> tuple[list[str], list[str]]:
+    """The cohort's markers, or its cell types where it has nothing else."""
+    return cohort.markers, [] if cohort.markers else cohort.cell_types

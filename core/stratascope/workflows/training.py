@@ -9,7 +9,7 @@ import pandas as pd
 
 from stratascope.errors import InputError, counted
 from stratascope.evaluation.baselines import basic_predictions
-from stratascope.evaluation.crossval import Judged, Task, align, fit_tasks, fold_judges
+from stratascope.evaluation.crossval import Judged, Task, align, fit_tasks, fold_judges, score_each
 from stratascope.evaluation.experiment import Experiment
 from stratascope.evaluation.parallel import one_thread_each
 from stratascope.graphs import mapping
@@ -20,12 +20,12 @@ from stratascope.stats.calibration import time_grid
 from stratascope.stats.covariates import covariate_table
 from stratascope.stats.groups import in_order
 from stratascope.stats.metrics import measure, resamples
-from stratascope.store.cohort import Cohort
+from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
 from stratascope.workflows.models import explanation_tables, model_tables, reference_columns, with_patients
 from stratascope.workflows.results import Results, long_table, write_run
-from stratascope.workflows.tissues import own_tissue, usable_samples
+from stratascope.workflows.tissues import loaded_tissue, own_features, usable_samples
 
 MOST_GIVEN_FOLDS = 20
 
@@ -54,31 +54,49 @@ def train(
 ) -> Run:
     """With `keep_in`, a training that was interrupted goes on from its finished folds."""
     cohort = workspace.cohort(cohort_name)
-    info, digest = cohort.outcome_info(outcome_name), cohort.digest()
+    info, digest = cohort.outcome_info(outcome_name), cohort.digest
     samples, patient_ids, notes = usable_samples(cohort, settings.min_cells)
     known, outcome = cohort.outcome(info, patient_ids)
     try:
         outcome.check_trainable()
     except InputError as error:
         raise InputError(" ".join([str(error), *notes])) from error
-    covariates = covariate_table(cohort, cohort.meta["covariates"], info.name, patient_ids)
+    covariate_table(cohort, cohort.meta["covariates"], info.name, patient_ids)  # any refusal comes before the work
     splits = [_folds(cohort, patient_ids[known], outcome, settings, repeat) for repeat in range(settings.repeats)]
     if unknown := len(patient_ids) - len(known):
         notes.append(f"The final model scores {counted(unknown, 'patient')} without this outcome.")
     if keep_in:
         (keep_in := keep_in / digest[:16]).mkdir(parents=True, exist_ok=True)
 
-    progress(0, "Building cell graphs")
     mapping.warm_up()
-    tissue, everyone = own_tissue(cohort, samples), np.arange(len(patient_ids))
-    experiment, times = Experiment(tissue, known, outcome, splits[0], settings), time_grid(outcome, info.unit)
-    share = 0.6 / (settings.repeats * settings.seeds)
+    with loaded_tissue(
+        cohort, samples, *own_features(cohort), stage(progress, "Building cell graphs", 0, 0.05)
+    ) as tissue:
+        experiment = Experiment(tissue, known, outcome, splits[0], settings)
+        return write_run(workspace, _trained(cohort, info, patient_ids, experiment, splits, notes, progress, keep_in))
+
+
+def _trained(
+    cohort: Cohort,
+    info: OutcomeInfo,
+    patient_ids: pd.Index,
+    experiment: Experiment,
+    splits: list[np.ndarray],
+    notes: list[str],
+    progress: Progress,
+    keep_in: Path | None,
+) -> Results:
+    tissue, known, outcome, settings = experiment.tissue, experiment.patients, experiment.outcome, experiment.settings
+    covariates = covariate_table(cohort, cohort.meta["covariates"], info.name, patient_ids)
+    everyone, times = np.arange(len(patient_ids)), time_grid(outcome, info.unit)
+    share = 0.5 / (settings.repeats * settings.seeds)
     tasks = [*experiment.tasks(), Task("final", tissue, known, outcome, [settings.seed])]
     models = fit_tasks(tasks, settings, stage(progress, "Training", 0.05, 0.05 + share), keep_in)
     all_judges = fold_judges(tasks[:-1], models[:-1], known) + fold_judges(tasks[-1:], models[-1:], everyone)
-    all_projections = align(tissue, all_judges)
+    views = score_each([(model, tissue) for model in models])
+    all_projections = align(views, all_judges)
     judges, projections = with_patients(all_judges, all_projections)
-    judged = Judged.of(tissue, judges)
+    judged = Judged(judges, [view[j.patients] for view, j in zip(views, all_judges, strict=True) if len(j.patients)])
     predictions = basic_predictions(judged, covariates, times, settings.seed)
 
     repeats = []
@@ -93,20 +111,18 @@ def train(
         repeats.append({"repeat": repeat + 1, "seed": seed + 1, **{name: value[0] for name, value in measures.items()}})
 
     features = cohort.markers or cohort.cell_types
-    tables = explanation_tables(tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.65, 0.9))
-    inputs = long_table(models[-1].input_means(tissue), patient_ids, features, "feature", "mean")
-    tables |= model_tables(all_judges, all_projections) | {"repeats": pd.DataFrame(repeats), "inputs": inputs}
+    inputs = long_table(views[-1].input_means, patient_ids, features, "feature", "mean")
+    tables = model_tables(all_judges, all_projections) | {"repeats": pd.DataFrame(repeats), "inputs": inputs}
 
-    progress(0.9, "Mapping patients")
+    progress(0.55, "Mapping patients")
     embedding = judged.embedding(projections)
     cluster, xy = mapping.map_patients(embedding, judged.score[:, -1], settings.resolution, settings.seed)
     columns = {"fold": pd.Series(splits[0] + 1, patient_ids[known], "Int64"), **reference_columns(judged.reference)}
     patients = pd.DataFrame(columns | {"cluster": cluster, "umap_1": xy[:, 0], "umap_2": xy[:, 1]}, patient_ids)
     meta = {"title": info.name, "kind": "trained", "model": "spacey", "classes": info.classes, "notes": notes}
-    progress(0.95, "Measuring and saving")
-    results = Results(
+    return Results(
         cohort=cohort,
-        cohort_digest=digest,
+        cohort_digest=cohort.digest,
         info=info,
         held_out="cross-validated",
         meta=meta | {"settings": asdict(settings), "unit": info.unit},
@@ -115,5 +131,7 @@ def train(
         times=times,
         embedding=embedding,
         tables=tables,
+        explanations=explanation_tables(
+            tissue, judges, patient_ids, features, stage(progress, "Explaining", 0.6, 0.97)
+        ),
     )
-    return write_run(workspace, results)
