@@ -37,5 +37,5 @@ def cross_validate(tissue, outcome, seed=0, settings=DEFAULTS):
     return Judged.of(tissue, fold_judges(tasks, fit_tasks(tasks, settings), everyone))
 
 
-def show(title, table):
-    print(f"\n{title}\n{table.round(3).to_string()}", flush=True)
+def show(title, table, digits=3):
+    print(f"\n{title}\n{table.round(digits).to_string()}", flush=True)

@@ -117,7 +117,9 @@ def _image_tables(
 
 def _explanations(outputs: Outputs, cohort: Cohort, patient_ids: pd.Index) -> Iterator[dict[str, pd.DataFrame]]:
     tables = outputs.tables.get("cells"), outputs.tables.get("edges")
-    rows_of: list[dict[int, np.ndarray]] = [{} if table is None else table.groupby("sample").indices for table in tables]
+    rows_of: list[dict[int, np.ndarray]] = [
+        {} if table is None else table.groupby("sample").indices for table in tables
+    ]
     samples = cohort.samples_of(patient_ids).loc[lambda rows: rows.index.isin([*rows_of[0], *rows_of[1]])]
     for chunk in (samples.index[rows] for rows in in_chunks(samples["cells"].to_numpy(), _CELLS_AT_ONCE)):
         ids, parts = cohort.cell_ids(chunk).set_index("cell")["cell_id"], []

@@ -1,0 +1,1 @@
+"""Each speed target beside its baseline, on the same cores in the same run."""
