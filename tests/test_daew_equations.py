@@ -98,13 +98,17 @@ def test_genegraphconv_follows_equations_12_and_13():
             sums[p, spot] += (
                 (layer.gates[source].weight[0] @ torch.cat([h[p, spot], sent])).sigmoid() * min(abs(weight), 1) * sent
             )
-    found = layer(h, torch.tensor([edge[:3] for edge in edges]).T, torch.tensor([edge[3] for edge in edges]))
-    torch.testing.assert_close(found, (normalised(sums.flatten(0, 1)).view_as(h) + h).relu())
+    found = layer(h.mT, torch.tensor([edge[:3] for edge in edges]).T, torch.tensor([edge[3] for edge in edges])).mT
+    expected, direction = (normalised(sums.flatten(0, 1)).view_as(h) + h).relu(), torch.randn_like(h)
+    torch.testing.assert_close(found, expected)
+    weights = [*layer.projections.parameters(), *layer.gates.parameters()]
+    slopes = (torch.autograd.grad(out, weights, direction) for out in (found, expected))
+    torch.testing.assert_close(*slopes, atol=1e-4, rtol=1e-3)
 
 
 def test_the_decoders_input_follows_equation_11():
     decoder, landmarks, seen = Decoder(2, 1, 0, seed=0), torch.tensor([[0.5, -2.0]]), []
-    decoder.layers[0].register_forward_pre_hook(lambda _layer, inputs: seen.append(inputs[0][:, 0]))
+    decoder.layers[0].register_forward_pre_hook(lambda _layer, inputs: seen.append(inputs[0][..., 0]))
     decoder(landmarks)
     expected = decoder.embedding[:, 0] + torch.tensor([[0.5], [-2.0], [0]]) * decoder.landmark.weight[:, 0]
     torch.testing.assert_close(seen[0], expected)

@@ -30,7 +30,7 @@ def _as_data(tissue, scaling):
     return [plain.as_data(image, scaling(image.values)) for image in tissue.images()]
 
 
-def _stepper(network, scores):
+def stepper(network, scores):
     optimiser = torch.optim.AdamW(network.parameters(), fused=True)
 
     def step():
@@ -61,7 +61,7 @@ def training_step(kind, images, cells, width):
         return ours.training_scores(ours.pool(inputs.joined(everyone)), torch.ones(images, 32))
 
     work = f"Training step, {kind}, {images} x {cells} cells, width {width}"
-    return race(work, 12 if kind == "pna" else 4, _stepper(theirs, their_scores), _stepper(ours, our_scores))
+    return race(work, 12 if kind == "pna" else 4, stepper(theirs, their_scores), stepper(ours, our_scores))
 
 
 @one_thread_each()

@@ -21,7 +21,6 @@ from stratascope.settings import (
 )
 from stratascope.store.cohort import Cohort
 from stratascope.store.workspace import Workspace
-from stratascope.workflows import exporting
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -238,8 +237,12 @@ class Study:
 
     def table(self, cohort: str, name: str, *, run: str | None = None) -> pd.DataFrame:
         """One of the tables that `stratascope export` writes."""
+        from stratascope.workflows import exporting
+
         return exporting.whole(exporting.export_table(self.workspace, cohort, name, run))
 
     def to_anndata(self, cohort: str, name: str = "predictions", *, run: str | None = None) -> "AnnData":
         """'predictions' has a row a patient, and 'importance' a row a cell. Sections have a row a spot."""
+        from stratascope.workflows import exporting
+
         return exporting.export_anndata(self.workspace.any_run(cohort, run), name)

@@ -22,8 +22,6 @@ from stratascope.errors import counted
 from stratascope.readers.tables import write_csv
 from stratascope.store.files import new_file
 from stratascope.store.sections import Sections
-from stratascope.workflows.demo import DEMO_EXPRESSION, DEMO_OUTCOME, demo_cohort, demo_sections
-from stratascope.workflows.exporting import export_table
 
 
 class _Bar:
@@ -52,6 +50,8 @@ def _given(settings: Any, arguments: Namespace) -> Any:
 
 
 def _export(study: Study, arguments: Namespace) -> None:
+    from stratascope.workflows.exporting import export_table  # as in `Study`, slow imports wait until they are needed
+
     cohort, table, run_id = arguments.cohort, arguments.table, arguments.run
     if arguments.to is None:
         sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
@@ -78,6 +78,8 @@ def _list(study: Study) -> Iterable[str]:
 def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
     """The cohort and the id of the run that the command makes or adds to."""
     if arguments.command == "demo":
+        from stratascope.workflows.demo import DEMO_EXPRESSION, DEMO_OUTCOME, demo_cohort, demo_sections
+
         name = demo_cohort(study.workspace).name
         trained = study.workspace.runs(name)
         run_id = trained[0].id if trained else study.train(name, DEMO_OUTCOME)

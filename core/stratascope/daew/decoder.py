@@ -59,11 +59,11 @@ class Decoder(nn.Module):
         self.ridge = nn.Buffer(torch.zeros(landmarks, decoded))
 
     def forward(self, landmarks: Tensor) -> Tensor:
-        signal = self.landmark(landmarks.T[..., None])
-        h = self.embedding + nn.functional.pad(signal, (0, 0, 0, 0, 0, self.ridge.shape[1]))  # (11)
+        signal = self.landmark.weight * landmarks.T[:, None]
+        h = self.embedding.mT + nn.functional.pad(signal, (0, 0, 0, 0, 0, self.ridge.shape[1]))  # (11)
         for layer in self.layers:
             h = layer(h, self.edges, self.weights)
-        return landmarks @ self.ridge + self.readout(self.hidden(h[len(signal) :]).relu())[..., 0].T
+        return landmarks @ self.ridge + self.readout(self.hidden(h[len(signal) :].mT).relu())[..., 0].T
 
     @torch.no_grad()
     def decode(self, landmarks: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from stratascope.settings import COLOUR_ENCODER, ENCODER_PRESETS
 from stratascope.store.files import write_whole
 
 Encode = Callable[[np.ndarray], np.ndarray]  # [crops, pixels, pixels, 3] to [crops, features]
-_BATCH = 16
+_BATCH = 64 if DEVICE.type == "cuda" else 4  # four crops stay in a processor's cache
 _loading = threading.Lock()
 _MEAN, _SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, which every preset's card gives
 _TIMM_OPTIONS: dict[str, dict[str, Any]] = {

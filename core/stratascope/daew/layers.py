@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from stratascope.daew.graph import SpotGraph
+from stratascope.daew.messages import gated_sum
 
 
 class Norm(nn.BatchNorm1d):
@@ -85,7 +86,7 @@ class CrossScaleGate(nn.Module):
 class GeneGraphConv(nn.Module):
     """h'[p] = relu(BN(sum over q, of source s, of sigmoid(W_gate[s] [h[p], W[s] h[q]]) w W[s] h[q]) + h[p])  (12, 13)
 
-    h is [genes, spots, width]. The gate's two halves are computed once a gene.
+    h is [genes, width, spots], so that loops run along the spots. The gate's halves are computed once a gene.
     """
 
     def __init__(self, width: int) -> None:
@@ -96,12 +97,13 @@ class GeneGraphConv(nn.Module):
 
     def forward(self, h: Tensor, edges: Tensor, weights: Tensor) -> Tensor:
         """`edges` has the rows: receiving gene, sending gene, source."""
-        sent = torch.cat([projection(h) for projection in self.projections])
+        genes, width, _ = h.shape
+        projections = torch.stack([projection.weight for projection in self.projections])  # type: ignore[misc]
         halves = torch.stack([gate.weight.view(2, -1) for gate in self.gates])  # type: ignore[operator]
-        of_receiver = torch.einsum("gbw,sw->sgb", h, halves[:, 0]).flatten(0, 1)
-        of_sender = torch.einsum("sgbw,sw->sgb", sent.view(2, *h.shape), halves[:, 1]).flatten(0, 1)
-        receiver, sender = edges[:2] + edges[2] * len(h)
-        gate = (of_receiver.index_select(0, receiver) + of_sender.index_select(0, sender)).sigmoid()
-        messages = sent.index_select(0, sender) * (gate * weights.abs().clamp(max=1)[:, None])[..., None]
-        total = torch.zeros_like(h).index_add_(0, edges[0], messages)
-        return (self.norm(total.flatten(0, 1)).view_as(h) + h).relu()
+        # One product gives both sources' messages, and both halves of their gates.
+        rows = torch.cat([projections.flatten(0, 1), halves[:, 0], (halves[:, 1:] @ projections)[:, 0]])
+        sent, *parts = (rows.expand(genes, -1, -1) @ h).split([2 * width, 2, 2], dim=1)
+        ends = 2 * edges[:2] + edges[2]
+        own, other = (part.flatten(0, 1).index_select(0, end) for part, end in zip(parts, ends, strict=True))
+        gate = (own + other).sigmoid() * weights.abs().clamp(max=1)[:, None]
+        return (self.norm(gated_sum(gate, sent.reshape(2 * genes, width, -1), edges[0], ends[1], genes)) + h).relu()

@@ -38,6 +38,11 @@ def warm_up() -> None:
     get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS).submit(leiden_and_umap, noise, 1, 0)
 
 
+def release() -> None:
+    """End the helper, which holds 0.4 GB."""
+    get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS).shutdown()
+
+
 def map_patients(
     embedding: np.ndarray, score: np.ndarray | None, resolution: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:

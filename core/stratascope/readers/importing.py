@@ -100,6 +100,8 @@ class _Import:
             numeric = [position for field in (fields.x, fields.y, *fields.markers) for position in field.positions]
             sample = source.head.iloc[:, numeric].stack().astype(object)
             decimal = decimal_mark(sample, self.options.decimal, source.name) if source.is_text else "."
+            if source.as_it_is and decimal == "." and staging.add_if_clean(source.as_it_is, fields):
+                continue
             for rows in source.rows(self.writer.scratch):
                 staging.add(rows, fields, decimal, source.name)
         self.leave_out("column", sorted(extra), "not in every file")

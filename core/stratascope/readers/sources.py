@@ -16,7 +16,7 @@ from stratascope.errors import Ambiguous, InputError, some
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT, TextFile, as_text, read_table, reading
 from stratascope.readers.values import key, match_column, need_column
-from stratascope.store.staging import Rows
+from stratascope.store.staging import Delimited, Rows
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -34,6 +34,7 @@ class Source:
     rows: Callable[[Path], Iterator[Rows]]  # all rows, given a folder for scratch files
     markers: Sequence[str] | None = None  # where the format itself tells markers from other columns
     is_text: bool = False
+    as_it_is: Delimited | None = None  # a text file that the store may be able to read without a copy
 
 
 def _stem(path: Path) -> str:
@@ -131,7 +132,15 @@ def _from_file(path: Path, options: ImportOptions) -> Source:
             copy = text.plain_copy(scratch / "cells.csv", head.shape[1])
         yield copy
 
-    return Source(_stem(path), head, lines, is_text=True)
+    is_plain = text.encoding in ("ascii", "utf_8") and not text.lines_above_header
+    return Source(
+        _stem(path),
+        head,
+        lines,
+        None,
+        True,
+        Delimited(path.resolve(), text.separator, head.shape[1]) if is_plain else None,
+    )
 
 
 def _files_in(path: Path, clinical: Path | None) -> list[Path]:

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -12,11 +12,13 @@ import pandas as pd
 import pyarrow as pa
 
 from stratascope.errors import InputError
+from stratascope.graphs.tissue import in_chunks
 from stratascope.store.database import Writer, literal
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "[not available]", "[not applicable]", "[unknown]")
 TRUE_WORDS = ("true", "yes", "pos", "positive")
 FALSE_WORDS = ("false", "no", "neg", "negative")
+_CELLS_SORTED_AT_ONCE = 1_000_000
 _MISSING = ", ".join(map(literal, MISSING_WORDS))
 
 
@@ -99,22 +101,41 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
     return f"({total})" if len(field.positions) == 1 else f"({total}) / {len(field.positions)}"
 
 
+def _pieces(spans: pd.DataFrame) -> list[pd.DataFrame]:
+    """Where samples came roughly in order, a few at a time sort in memory. Else all sort at once, on disk."""
+    pieces = [spans.iloc[rows] for rows in in_chunks(spans["cells"].to_numpy(), _CELLS_SORTED_AT_ONCE)]
+    read = sum(piece["last_row"].max() - piece["first_row"].min() for piece in pieces)
+    return pieces if read <= 3 * spans["cells"].sum() else [spans]
+
+
 class Staging:
     def __init__(self, writer: Writer, sample_columns: int, markers: int) -> None:
         self.writer, self.markers = writer, range(markers)
         self.keys = ["patient", *(f"sample_{n}" for n in range(sample_columns))]
         self.run = writer.connection.execute
         texts = "".join(f"{name} VARCHAR, " for name in [*self.keys, "batch", "cell_id", "cell_type"])
-        # Left on, this would run the slow parsing of odd numbers on every value, not only on those that need it.
-        self.run("SET disabled_optimizers = 'common_subexpressions'")
         self.run(f"ATTACH {literal(str(writer.scratch / 'staged.duckdb'))} AS scratch")
         self.run(
             f"CREATE TABLE scratch.cells ({texts} x DOUBLE, y DOUBLE {''.join(f', m{n} FLOAT' for n in self.markers)})"
         )
 
-    def add(self, rows: Rows, fields: Fields, decimal: str, file_name: str) -> None:
+    def add_if_clean(self, rows: Delimited, fields: Fields) -> bool:
+        """Most files hold plain numbers, which DuckDB parses twice as fast. Any other file adds nothing here."""
+        texts = fields.patient, *fields.samples, fields.batch, fields.cell_id, fields.cell_type, fields.row_kind
+        types = {position: "FLOAT" for field in fields.markers if not field.is_call for position in field.positions}
+        types |= {position: "DOUBLE" for field in (fields.x, fields.y) for position in field.positions}
+        types |= {position: "VARCHAR" for field in texts for position in field.positions}
         try:
-            source, types = self._open(rows)
+            self.add(rows, fields, ".", "", types)
+        except InputError:
+            return False
+        return True
+
+    def add(self, rows: Rows, fields: Fields, decimal: str, file_name: str, known: Mapping[int, str] = {}) -> None:
+        try:
+            source, types = self._open(rows, known)
+            # Left on, this would run the slow parsing of odd numbers on every value, not only on those that need it.
+            self.run(f"SET disabled_optimizers = '{'' if known else 'common_subexpressions'}'")
             texts = [fields.patient, *fields.samples, fields.batch, fields.cell_id, fields.cell_type]
             numbers = [_number(field, types, decimal, "DOUBLE") for field in (fields.x, fields.y)]
             numbers += [_number(field, types, decimal, "FLOAT") for field in fields.markers]
@@ -134,13 +155,14 @@ class Staging:
             cause = re.split(r"Possible (?:fixes|Solution)", str(error))[0].removeprefix("Invalid Input Error: ")
             raise InputError(f"Cannot read '{file_name}': {' '.join(cause.split())[:400]}.") from error
 
-    def _open(self, rows: Rows) -> tuple[str, list[str]]:
+    def _open(self, rows: Rows, known: Mapping[int, str]) -> tuple[str, list[str]]:
         if isinstance(rows, Delimited):
-            columns = ", ".join(f"'c{n}': 'VARCHAR'" for n in range(rows.columns))
+            types = [known.get(n, "VARCHAR") for n in range(rows.columns)]
+            columns = ", ".join(f"'c{n}': '{kind}'" for n, kind in enumerate(types))
             return (
                 f"read_csv({literal(glob.escape(str(rows.path)))}, auto_detect = false, header = true, quote = '\"', "
                 f"escape = '\"', delim = {literal(rows.separator)}, columns = {{{columns}}}, hive_partitioning = false)"
-            ), ["VARCHAR"] * rows.columns
+            ), types
         self.writer.connection.register("source", rows)
         described = self.run("DESCRIBE source").fetchall()
         return f"source AS renamed({', '.join(f'c{n}' for n in range(len(described)))})", [row[1] for row in described]
@@ -154,8 +176,10 @@ class Staging:
         )
         return self.run(
             f"SELECT {', '.join(self.keys)}, min(batch) AS batch, count(*) FILTER (placed) AS cells, "
+            "min(rowid) FILTER (placed) AS first_row, max(rowid) AS last_row, "
             f"count(*) FILTER (NOT placed) AS unplaced {markers} "
-            "FROM (SELECT *, x IS NOT NULL AND y IS NOT NULL AS placed FROM scratch.cells) GROUP BY ALL ORDER BY ALL"
+            "FROM (SELECT *, rowid, x IS NOT NULL AND y IS NOT NULL AS placed FROM scratch.cells) GROUP BY ALL "
+            "ORDER BY ALL"
         ).df()
 
     def write_cells(
@@ -165,16 +189,16 @@ class Staging:
 
         With `call_names`, a cell's type is the list of its positive calls.
         """
-        self.writer.connection.register(
-            "kept", groups[[*self.keys, "sample"]].astype(dict.fromkeys(self.keys, "string"))
-        )
+        spans = groups.groupby("sample").agg({"first_row": "min", "last_row": "max", "cells": "sum"}).astype(int)
+        kept = groups[[*self.keys, "sample"]].join(spans["first_row"], on="sample")
+        self.writer.connection.register("kept", kept.astype(dict.fromkeys(self.keys, "string")))
         matches = " AND ".join(f"c.{key} IS NOT DISTINCT FROM k.{key}" for key in self.keys)
         positives = ", ".join(
             f"if(m{n} = 1, {literal(name)}, NULL)" for n, name in zip(markers, call_names, strict=False)
         )
         type_name = f"coalesce(nullif(concat_ws(' ', {positives}), ''), 'Negative')" if call_names else "cell_type"
         self.run(
-            f"CREATE TEMP VIEW chosen AS SELECT c.*, c.rowid::INTEGER AS cell, k.sample::INTEGER AS sample, "
+            f"CREATE TEMP VIEW chosen AS SELECT c.*, c.rowid AS row, first_row, k.sample::INTEGER AS sample, "
             f"if(lower({type_name}) IN ({_MISSING}), NULL, {type_name}) AS type_name "
             f"FROM scratch.cells c JOIN kept k ON {matches} WHERE x IS NOT NULL AND y IS NOT NULL"
         )
@@ -186,13 +210,14 @@ class Staging:
             "types", pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")})
         )
         renumbered = "".join(f", m{old} AS m{new}" for new, old in enumerate(markers))
-        self.run(
-            "CREATE TABLE cells AS SELECT sample, cell, "
-            "coalesce(cell_id, (cell + 1 - first_cell)::VARCHAR) AS cell_id, x, y, "
-            f"coalesce(code, -1)::SMALLINT AS cell_type {renumbered} FROM chosen LEFT JOIN types USING (type_name) "
-            "JOIN (SELECT sample, min(cell) AS first_cell FROM chosen GROUP BY sample) USING (sample) "
-            "ORDER BY sample, cell"
-        )
+        for number, rows in enumerate(_pieces(spans)):
+            self.run(
+                f"{'INSERT INTO cells' if number else 'CREATE TABLE cells AS'} SELECT sample, row::INTEGER AS cell, "
+                "coalesce(cell_id, (row + 1 - first_row)::VARCHAR) AS cell_id, x, y, "
+                f"coalesce(code, -1)::SMALLINT AS cell_type {renumbered} FROM chosen LEFT JOIN types USING (type_name) "
+                f"WHERE sample BETWEEN {rows.index[0]} AND {rows.index[-1]} "
+                f"AND row BETWEEN {rows['first_row'].min()} AND {rows['last_row'].max()} ORDER BY sample, cell"
+            )
         self.writer.meta["tables"].append("cells")
         return types
 

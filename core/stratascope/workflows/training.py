@@ -68,7 +68,6 @@ def train(
     if keep_in:
         (keep_in := keep_in / digest[:16]).mkdir(parents=True, exist_ok=True)
 
-    mapping.warm_up()
     with loaded_tissue(
         cohort, samples, *own_features(cohort), stage(progress, "Building cell graphs", 0, 0.05)
     ) as tissue:
@@ -89,6 +88,8 @@ def _trained(
     tissue, known, outcome, settings = experiment.tissue, experiment.patients, experiment.outcome, experiment.settings
     covariates = covariate_table(cohort, cohort.meta["covariates"], info.name, patient_ids)
     everyone, times = np.arange(len(patient_ids)), time_grid(outcome, info.unit)
+    if not tissue.folder:  # a large cohort needs the memory more than the time
+        mapping.warm_up()
     share = 0.5 / (settings.repeats * settings.seeds)
     tasks = [*experiment.tasks(), Task("final", tissue, known, outcome, [settings.seed])]
     models = fit_tasks(tasks, settings, stage(progress, "Training", 0.05, 0.05 + share), keep_in)
@@ -117,6 +118,8 @@ def _trained(
     progress(0.55, "Mapping patients")
     embedding = judged.embedding(projections)
     cluster, xy = mapping.map_patients(embedding, judged.score[:, -1], settings.resolution, settings.seed)
+    if tissue.folder:
+        mapping.release()
     columns = {"fold": pd.Series(splits[0] + 1, patient_ids[known], "Int64"), **reference_columns(judged.reference)}
     patients = pd.DataFrame(columns | {"cluster": cluster, "umap_1": xy[:, 0], "umap_2": xy[:, 1]}, patient_ids)
     meta = {"title": info.name, "kind": "trained", "model": "spacey", "classes": info.classes, "notes": notes}
