@@ -14,10 +14,11 @@ install: $(INSTALLED)
 
 # torch goes first and pinned: left to the resolver, it comes as a GPU build of several gigabytes.
 $(INSTALLED): requirements.txt pyproject.toml
+	@echo "Installing into .venv. This downloads about 1 GB, once."
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install $(PIP_FLAGS) torch==2.13.0
+	$(BIN)/pip install $(PIP_FLAGS) --editable ".[dev]"
 	touch $@
 
 # The browser tests use the system's Chromium, or else Playwright's own.

@@ -1,9 +1,12 @@
 """What the important cells are, where they lie and what they touch."""
 
+from operator import methodcaller
+
+import pandas as pd
 import streamlit as st
 from stratascope.figures.markers import heatmap
 from stratascope.figures.patients import grouped_bars
-from stratascope.stats.regions import ExplainedCells, important_against_all, mean_over_patients
+from stratascope.stats.regions import by_patient, important_against_all, mean_over_patients
 from stratascope.store.run import Run
 from stratascope.ui.access import may_change
 from stratascope.ui.grouping import compartments, pick_grouping
@@ -14,9 +17,9 @@ from stratascope.ui.widgets import chart, choose, choose_many, download, link, s
 MOST_RANKED = 40
 
 
-@st.cache_resource(max_entries=2, hash_funcs={Run: lambda run: run.id}, show_spinner="Reading the cells")
-def explained_cells(run: Run) -> ExplainedCells:
-    return ExplainedCells.of(run)
+@st.cache_data(max_entries=16, hash_funcs={Run: lambda run: run.id}, show_spinner="Reading the cells")
+def measured(run: Run, measure: str, *arguments: object) -> pd.DataFrame:
+    return by_patient(run, methodcaller(measure, *arguments))
 
 
 view = start_page("Regions", "This page describes the cells that the model finds important.")
@@ -55,7 +58,11 @@ elif tab == "Zones":
     margin = st.slider(
         "Width of the peritumoural zone, in cells", 1, 10, 3, key="margin", bind="query-params", width=320
     )
-    shares, importance = explained_cells(run).by_zone(codes(tumour), margin, patients)
+    zones = measured(run, "by_zone", codes(tumour), margin).reindex(patients)
+    shares, importance = (
+        mean_over_patients({name: zones[name] for name in names})
+        for names in (("Important cells", "All cells"), ("Importance",))
+    )
     chart(grouped_bars(shares, "Share of cells"), shares, "zones")
     chart(grouped_bars(importance, "Mean importance", ".2f"), importance, "importance-by-zone")
     st.caption("In the core, most cells within two contacts are tumour cells.")
@@ -65,7 +72,11 @@ elif tab == "Contacts":
         partners = choose_many("Touching cells of type", types, "touching", default=in_compartment("Tumour"))
     if not (own and partners):
         stop_with("Choose the cell types on both sides.")
-    shares = explained_cells(run).touching(codes(own), codes(partners), groups)
+    touching = measured(run, "touching", codes(own), codes(partners)).reindex(groups.index)
+    names = groups.cat.remove_unused_categories().cat.categories
+    shares = mean_over_patients(
+        {kind: pd.DataFrame({name: share[groups == name] for name in names}) for kind, share in touching.items()}
+    )
     chart(grouped_bars(shares, "Share of the cells that touch a partner"), shares, "contacts")
     link("tissue", "Draw such contacts on the tissue", type=own, touching=partners)
 elif tab == "Neighbourhoods":
@@ -93,8 +104,8 @@ elif not run.has("feature_masks"):
     st.info("This run has no feature masks. Load a table of patient_id, feature and mask.")
 else:
     masks = run.table("feature_masks").loc[lambda rows: rows["patient_id"].isin(patients)]
-    by_patient = masks.pivot_table("mask", "patient_id", "feature")
-    ranking = mean_over_patients({"Mask": by_patient}).sort_values("value", ascending=False)
+    own_masks = masks.pivot_table("mask", "patient_id", "feature")
+    ranking = mean_over_patients({"Mask": own_masks}).sort_values("value", ascending=False)
     chart(
         grouped_bars(ranking.head(MOST_RANKED), "Mean feature mask: 1 is needed, 0 is not", ".1f"), ranking, "ranking"
     )

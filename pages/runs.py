@@ -2,6 +2,7 @@
 
 import pandas as pd
 import streamlit as st
+from stratascope.errors import InputError
 from stratascope.figures.accuracy import intervals_plot, learning_curves
 from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, ExpressionSettings, TrainSettings
 from stratascope.store.run import Run
@@ -48,7 +49,11 @@ def training_form() -> None:
 def comparison(runs: dict[str, Run | ExpressionRun]) -> None:
     rows = []
     for label, run in runs.items():
-        metrics, settings = run.metrics(), run.meta.get("settings", {})
+        try:
+            metrics, settings = run.metrics(), run.meta.get("settings", {})
+        except InputError as error:
+            st.warning(plain(error))
+            continue
         own = metrics[
             (metrics["model"] == run.meta["model"]) & metrics["metric"].isin(["c_index", "auroc", "gene_pcc"])
         ]
@@ -108,7 +113,10 @@ st.title("Runs")
 if not labelled_runs():
     stop_unless_may_change()
 if may_change() and (workspace().cohort_names() or not labelled_runs()):
-    training_form()
+    try:
+        training_form()
+    except InputError as error:  # a damaged cohort must not hide the runs
+        st.error(plain(error))
 place_for_jobs = st.container()
 if runs := labelled_runs():
     st.header("Finished runs")

@@ -27,7 +27,8 @@ def every_cell():
 def blank():
     st.title("Blank")
 
-st.navigation([st.Page(page, title=page.__name__.replace("_", " ").capitalize()) for page in (blank, tiny, every_cell)]).run()
+pages = [st.Page(page, title=page.__name__.replace("_", " ").capitalize()) for page in (blank, tiny, every_cell)]
+st.navigation(pages).run()
 """
 # Painted: the script has finished, every figure is drawn, and two more frames have passed.
 CLICK_TO_PAINT = """title => new Promise(done => {

@@ -88,7 +88,9 @@ class Study:
         options: ImportOptions | None = None,
     ) -> list[str]:
         """Returns what was matched and what was left out, and any warnings."""
-        cohort = importing.import_cohort(self.workspace, name, _as_list(cells), clinical, options or ImportOptions())
+        cohort = importing.import_cohort(
+            self.workspace, name, _as_list(cells), clinical, options or ImportOptions(), progress=self._progress
+        )
         return _report(cohort)
 
     @_distributed

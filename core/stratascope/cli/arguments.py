@@ -156,6 +156,7 @@ def parser() -> ArgumentParser:
         server.add_argument("--host", default="localhost", metavar="ADDRESS", help="to listen on (localhost)")
         server.add_argument("--access", metavar="FILE", help="sign-in by OpenID Connect, and who may view or run jobs")
         server.add_argument("--no-sign-in", action="store_true", help="let in anyone who can reach that address")
+    command("example", "write small simulated files to try the commands on").add_argument("folder")
     _import(command("import", "read cells and a clinical table into a cohort"))
     train = command("train", "train SpaCEy, with held-out scores, clusters and explanations", cohort=True)
     train.add_argument("--outcome", metavar="NAME")

@@ -1,11 +1,15 @@
 """What each command does."""
 
 import sys
+import threading
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from tqdm import tqdm
 
 from stratascope.api import (
@@ -18,30 +22,38 @@ from stratascope.api import (
     TrainSettings,
 )
 from stratascope.cli.serve import launch_settings, serve
-from stratascope.errors import counted
+from stratascope.errors import InputError, counted
 from stratascope.readers.tables import write_csv
 from stratascope.store.files import new_file
 from stratascope.store.sections import Sections
 
 
 class _Bar:
-    """A progress bar that appears with the first report."""
+    """A progress bar that appears once work has taken a moment, and whose clock runs on between reports."""
 
     def __init__(self) -> None:
-        self.bar: tqdm | None = None
+        self.bar = tqdm(
+            total=1,
+            desc="Working",
+            bar_format="{percentage:3.0f}% |{bar:30}| {elapsed} {desc}",
+            delay=2,
+            miniters=0,
+            leave=False,
+        )
+        self.closed = threading.Event()
+        threading.Thread(target=self._tick, daemon=True).start()
+
+    def _tick(self) -> None:
+        while not self.closed.wait(1 if sys.stderr.isatty() else 30):
+            self.bar.update(0)
 
     def __call__(self, share: float, message: str) -> None:
-        if self.bar is None:
-            self.bar = tqdm(total=1, bar_format="{percentage:3.0f}% |{bar:30}| {elapsed} {desc}")
-        self.bar.n = share
-        self.bar.set_description_str(message)
+        self.bar.set_description_str(message, refresh=False)
+        self.bar.update(share - self.bar.n)
 
-    def close(self, done: bool) -> None:
-        if self.bar is not None:
-            if done:
-                self(1, "Done")
-            self.bar.close()
-            self.bar = None
+    def close(self) -> None:
+        self.closed.set()
+        self.bar.close()
 
 
 def _given(settings: Any, arguments: Namespace) -> Any:
@@ -65,14 +77,22 @@ def _export(study: Study, arguments: Namespace) -> None:
 
 
 def _list(study: Study) -> Iterable[str]:
+    def cohort_line(name: str) -> str:
+        if isinstance(cohort := study.workspace.any_cohort(name), Sections):
+            return counted(len(cohort.sections), "section")
+        return f"{counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"
+
+    def unless_damaged(describe: Callable[[Any], str], subject: object) -> str:
+        try:
+            return describe(subject)
+        except InputError as error:
+            return str(error)
+
     yield f"Workspace: {study.workspace.folder}"
-    for name in study.workspace.cohort_names():
-        cohort = study.workspace.cohort(name)
-        yield f"{name}: {counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"
-        yield from (f"  {run.id}  {run.title}" for run in study.workspace.runs(name))
-    for name in study.workspace.cohort_names(Sections):
-        yield f"{name}: {counted(len(study.workspace.sections(name).sections), 'section')}"
-        yield from (f"  {run.id}  {run.title}" for run in study.workspace.expression_runs(name))
+    for name in study.workspace.cohort_names() + study.workspace.cohort_names(Sections):
+        yield f"{name}: {unless_damaged(cohort_line, name)}"
+        for run in study.workspace.all_runs(name):
+            yield f"  {run.id}  {unless_damaged(lambda run: run.cohort and run.title, run)}"
 
 
 def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
@@ -103,53 +123,66 @@ def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
     )
 
 
-def run(arguments: Namespace) -> None:
-    bar = _Bar()
-    study = Study(arguments.workspace, bar, scheduler=getattr(arguments, "scheduler", None))
-    serves = arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve)
-    launch = launch_settings(arguments) if serves else None  # first, so that a refusal does not wait for the demo
+def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
+    """Do the command, and give what it has to say."""
     match arguments.command:
         case "demo" | "train" | "train-expression" | "evaluate" | "predict" | "load-outputs":
-            try:
-                cohort, run_id = _make_run(study, arguments)
-                bar.close(done=True)
-            finally:
-                bar.close(done=False)
-            simulated = " (simulated)" * study.workspace.any_run(cohort, run_id).cohort.meta["simulated"]
-            print(f"Run {run_id} of '{cohort}'{simulated}", *study.findings(cohort, run=run_id), sep="\n", flush=True)
+            cohort, run_id = _make_run(study, arguments)
+            simulated = " (simulated)" * study.workspace.any_cohort(cohort).meta["simulated"]
+            return [f"Run {run_id} of '{cohort}'{simulated}", *study.findings(cohort, run=run_id)]
+        case "example":
+            from stratascope.workflows.demo import write_example
+
+            return write_example(Path(arguments.folder))
         case "import":
-            options = _given(ImportOptions, arguments)
-            print(*study.import_cohort(arguments.name, arguments.cells, arguments.clinical, options), sep="\n")
+            return study.import_cohort(
+                arguments.name, arguments.cells, arguments.clinical, _given(ImportOptions, arguments)
+            )
         case "import-sections":
-            print(*study.import_sections(arguments.name, arguments.paths, _given(SectionOptions, arguments)), sep="\n")
+            return study.import_sections(arguments.name, arguments.paths, _given(SectionOptions, arguments))
         case "bridge":
             given = {option: getattr(arguments, option) for option in ("expression", "genes", "run")}
-            options = _given(ImportOptions, arguments)
-            print(*study.bridge(arguments.cohort, arguments.name, arguments.clinical, options, **given), sep="\n")
-        case "subgroup":
-            write_csv(
-                [study.cluster_subgroup(arguments.cohort, arguments.column, arguments.value, run=arguments.run)],
-                sys.stdout,
+            return study.bridge(
+                arguments.cohort, arguments.name, arguments.clinical, _given(ImportOptions, arguments), **given
             )
+        case "subgroup":
+            return study.cluster_subgroup(arguments.cohort, arguments.column, arguments.value, run=arguments.run)
         case "enrichment":
-            write_csv([study.enrichment(arguments.cohort, run=arguments.run)], sys.stdout)
-        case "export":
-            _export(study, arguments)
+            return study.enrichment(arguments.cohort, run=arguments.run)
         case "add-images":
-            print(*study.add_images(arguments.cohort, arguments.paths, scale=arguments.scale, sample=arguments.sample))
+            return study.add_images(arguments.cohort, arguments.paths, scale=arguments.scale, sample=arguments.sample)
         case "report":
             notes = study.report(arguments.cohort, arguments.to, _given(ShareOptions, arguments), run=arguments.run)
-            print(f"Wrote {arguments.to}.", *notes, sep="\n")
+            return [f"Wrote {arguments.to}.", *notes]
         case "pack":
-            notes = study.pack(arguments.cohort, arguments.to, _given(ShareOptions, arguments))
-            print(f"Wrote {arguments.to}.", *notes, sep="\n")
+            return [
+                f"Wrote {arguments.to}.",
+                *study.pack(arguments.cohort, arguments.to, _given(ShareOptions, arguments)),
+            ]
         case "unpack":
-            print(*study.unpack(arguments.file, arguments.name))
+            return study.unpack(arguments.file, arguments.name)
         case "list":
-            print(*_list(study), sep="\n")
+            return list(_list(study))
+        case "export":
+            _export(study, arguments)
         case "delete" if arguments.all:
             study.workspace.delete_cohort(arguments.cohort)
         case "delete":
             study.workspace.delete_run(study.workspace.any_run(arguments.cohort, arguments.run))
+    return []
+
+
+def run(arguments: Namespace) -> None:
+    serves = arguments.command == "serve" or (arguments.command == "demo" and not arguments.no_serve)
+    launch = launch_settings(arguments) if serves else None  # first, so that a refusal does not wait for the demo
+    with closing(_Bar()) as bar:
+        if arguments.command == "export" and arguments.to is None:
+            bar.close()  # it would land among the rows
+        study = Study(arguments.workspace, bar, scheduler=getattr(arguments, "scheduler", None))
+        said = _work(study, arguments)
+    if isinstance(said, pd.DataFrame):
+        write_csv([said], sys.stdout)
+    else:
+        print(*(f"{line}\n" for line in said), sep="", end="", flush=True)
     if launch:
         serve(study.workspace, *launch)

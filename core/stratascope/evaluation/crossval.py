@@ -21,6 +21,7 @@ from stratascope.store.files import write_whole
 
 TRIALS_AT_ONCE = 4  # of each fold. It is fixed, so that a search goes the same way on any number of machines
 _CELLS_EXPLAINED_AT_ONCE = 250_000
+_MOST_CELLS_IN_THREADS = 1_500_000
 
 
 @dataclass(frozen=True)
@@ -164,7 +165,8 @@ def explain_all(tissue: Tissue, judges: Sequence[Judge], done: Done = lambda sha
         for judge in judges
         if len(patients := np.intersect1d(chunk, judge.patients))
     ]
-    results = streamed(lambda case: list(explain(*case)), [case for _, case in pieces], done)
+    at_once = max(1, _MOST_CELLS_IN_THREADS // int(tissue.sizes.max()))
+    results = streamed(lambda case: list(explain(*case)), [case for _, case in pieces], done, at_once)
     place = {sample: position for position, sample in enumerate(tissue.samples)}
     for _, chunk_pieces in groupby(number for number, _ in pieces):
         yield sorted(chain(*(next(results) for _ in chunk_pieces)), key=lambda one: place[one.sample])

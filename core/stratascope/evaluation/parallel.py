@@ -74,18 +74,23 @@ def _on_worker(work: Callable[[Item], Result], item: Item) -> Result:
 
 
 def streamed(
-    work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None
+    work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None, most_at_once: int = 2**16
 ) -> Iterator[Result]:
-    """The results in order. Only a few are made ahead, so that they need not all fit in memory."""
+    """The results in order. Only a few are made ahead, so that they need not all fit in memory.
+
+    `most_at_once` bounds the threads on this computer, for pieces that each take much memory.
+    """
     items, client = list(items), _cluster.get()
     # No data is scattered, so the scheduler can always run a dead worker's piece again.
-    executor = client.get_executor(pure=False) if client else ThreadPoolExecutor(cpu_count())
+    executor = (
+        client.get_executor(pure=False) if client else ThreadPoolExecutor(threads := min(cpu_count(), most_at_once))
+    )
     waiting = (executor.submit(_on_worker, work, item) if client else executor.submit(work, item) for item in items)
     running: deque[Future[Result]] = deque()
     try:
         with one_thread_each():
             for number in range(len(items)):
-                running.extend(islice(waiting, max(1, 2 * slots() - len(running))))
+                running.extend(islice(waiting, max(1, 2 * (slots() if client else threads) - len(running))))
                 yield running.popleft().result()
                 done((number + 1) / len(items))
     finally:

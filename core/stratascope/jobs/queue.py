@@ -23,6 +23,7 @@ from stratascope.store.files import write_whole
 from stratascope.store.workspace import Workspace, new_id
 
 ACTIVE = ("queued", "running")
+_ABANDONED_SECONDS = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Job:
     def read(self, name: str) -> dict[str, Any]:
         try:
             return json.loads((self.folder / f"{name}.json").read_text("utf-8"))
-        except FileNotFoundError:
+        except (FileNotFoundError, ValueError):  # a damaged job counts as interrupted, and hides no other
             return {}
 
     def write(self, name: str, **content: Any) -> None:
@@ -126,6 +127,10 @@ def jobs(workspace: Workspace) -> list[Job]:
 
 def new_job(workspace: Workspace) -> Job:
     """It shows nowhere until it is submitted."""
+    for folder in workspace.folder.glob("jobs/*/"):
+        with suppress(OSError):
+            if not (folder / "request.json").exists() and folder.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                shutil.rmtree(folder)
     job = Job(workspace.folder / "jobs" / new_id())
     job.files.mkdir(parents=True)
     return job

@@ -50,7 +50,7 @@ def work(job: Job) -> None:
         result = _do(job)
     except Exception as error:
         traceback.print_exc()
-        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        cause = str(error) if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {error}"
         job.write("state", status="failed", share=0, message=cause)
     else:
         made = {"run": result} if isinstance(result, str) else {"notes": result} if isinstance(result, list) else {}

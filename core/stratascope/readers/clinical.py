@@ -8,6 +8,7 @@ import pandas as pd
 from stratascope.errors import Ambiguous, InputError, counted, some
 from stratascope.readers.endpoints import order_classes, read_outcomes, restating_columns
 from stratascope.readers.layout import PATIENT_NAMES, SAMPLE_NAMES
+from stratascope.readers.limits import MOST_CLINICAL_VALUES
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import as_text, read_table
 from stratascope.readers.values import columns_like, decimal_mark, match_column, need_column, present, to_numbers
@@ -31,7 +32,9 @@ def open_clinical(source: str | Path | pd.DataFrame, options: ImportOptions) -> 
     if isinstance(source, pd.DataFrame):
         table = as_text(source.reset_index(drop=source.index.name is None or source.index.name in source))
     else:
-        table = read_table(Path(source), encoding=options.encoding, sheet=options.sheet)
+        table = read_table(
+            Path(source), encoding=options.encoding, sheet=options.sheet, most_values=MOST_CLINICAL_VALUES
+        )
     if not 0 < len(table) <= MOST_ROWS:
         raise InputError(f"{_TABLE} has {len(table):,} rows; it needs at least 1 and at most {MOST_ROWS:,}.")
     return table.drop(columns=[name for name in table if name.startswith("Unnamed") and table[name].isna().all()])

@@ -16,6 +16,7 @@ from stratascope.readers.layout import BATCH_NAMES, Layout, guess_layout
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.sources import Source, open_sources
 from stratascope.readers.values import columns_like, decimal_mark, match_column, need_column
+from stratascope.settings import Progress
 from stratascope.store.cohort import Cohort
 from stratascope.store.database import Writer, writing
 from stratascope.store.staging import Field, Fields, Staging
@@ -78,8 +79,8 @@ def _fields(source: Source, layout: Layout) -> Fields:
 class _Import:
     """One import in progress: it gathers what to tell the user as it goes."""
 
-    def __init__(self, writer: Writer, inputs: Inputs, options: ImportOptions) -> None:
-        self.writer, self.inputs, self.options = writer, inputs, options
+    def __init__(self, writer: Writer, inputs: Inputs, options: ImportOptions, progress: Progress) -> None:
+        self.writer, self.inputs, self.options, self.progress = writer, inputs, options, progress
         self.image_column = 0
         self.notes: list[str] = []
         self.left_out: list[tuple[str, str, str]] = []
@@ -94,7 +95,8 @@ class _Import:
         known = [*layout.unused, *layout.markers.values(), *layout.x, *layout.y, *layout.samples]
         known += filter(None, [layout.patient, layout.batch, layout.cell_id, layout.cell_type])
         extra: set[str] = set()
-        for source in self.inputs.sources:
+        for number, source in enumerate(self.inputs.sources):
+            self.progress(0.6 * number / len(self.inputs.sources), f"Reading {source.name}")
             fields = _fields(source, layout)
             extra |= {column for column in source.head if column not in known and not match_column(column, known)}
             numeric = [position for field in (fields.x, fields.y, *fields.markers) for position in field.positions]
@@ -156,6 +158,7 @@ class _Import:
 
     def write_cells(self, layout: Layout) -> Clinical:
         staging = self.stage(layout)
+        self.progress(0.6, "Matching and sorting the cells")
         groups, clinical = self.match(staging.groups(), layout)
         groups = groups.sort_values(["patient_id", "sample_id"], key=natsort_keygen())
         groups["sample"] = groups.groupby("sample_id", sort=False).ngroup()
@@ -228,11 +231,12 @@ def import_cohort(
     options: ImportOptions,
     *,
     simulated: bool = False,
+    progress: Progress = lambda share, message: None,
 ) -> Cohort:
     path = workspace.new_cohort_path(name)
     inputs = inspect_inputs(cells, clinical, options)
     with writing(path, workspace.folder) as writer:
-        job = _Import(writer, inputs, options)
+        job = _Import(writer, inputs, options, progress)
         read = job.write_cells(inputs.layout) if inputs.layout else job.write_no_cells(inputs.clinical)
         writer.put_wide("patients", read.patients.sort_index(key=natsort_keygen()).reset_index())
         writer.put("outcomes", read.outcome_rows)

@@ -14,7 +14,7 @@ from scipy import sparse
 from stratascope.errors import InputError, some
 from stratascope.readers.layout import PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.options import ImportOptions
-from stratascope.readers.tables import PARQUET, as_text, read_table, reading, spreadsheet_safe
+from stratascope.readers.tables import PARQUET, as_text, check_parquet, read_table, reading, spreadsheet_safe
 from stratascope.readers.values import columns_like, decimal_mark, key, present, to_numbers
 from stratascope.store.cohort import Cohort
 
@@ -84,6 +84,8 @@ def _frames(item: Any, options: ImportOptions) -> Iterator[pd.DataFrame]:
         from anndata import read_h5ad
 
         with reading(path):
+            if path.suffix.lower() != ".h5ad":
+                check_parquet(path)
             opened = read_h5ad(path) if path.suffix.lower() == ".h5ad" else pd.read_parquet(path)
         yield from _frames(opened, options)
     else:

@@ -13,6 +13,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from stratascope.errors import Ambiguous, InputError, some
+from stratascope.readers.limits import MOST_CELLS, MOST_COLUMNS, MOST_FILE_BYTES, refuse_over
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT, TextFile, as_text, read_table, reading
 from stratascope.readers.values import key, match_column, need_column
@@ -108,6 +109,7 @@ def _from_spatialdata(path: Path, table_name: str | None) -> Source:
 
 def _from_file(path: Path, options: ImportOptions) -> Source:
     suffix = path.suffix.lower()
+    refuse_over(path.stat().st_size, MOST_FILE_BYTES, "bytes", path.name)
     if suffix == ".zarr":
         return _from_spatialdata(path, options.table)
     if suffix == ".h5ad":
@@ -118,6 +120,8 @@ def _from_file(path: Path, options: ImportOptions) -> Source:
         return from_frame(read_table(path), _stem(path), is_text=True)
     if suffix in PARQUET:
         file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+        refuse_over(file.metadata.num_columns, MOST_COLUMNS, "columns", path.name)
+        refuse_over(file.metadata.num_rows, MOST_CELLS, "rows", path.name)
         first = next(file.iter_batches(HEAD_ROWS), file.schema_arrow.empty_table())
 
         def batches(_scratch: Path) -> Iterator[Rows]:

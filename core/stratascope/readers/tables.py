@@ -12,6 +12,7 @@ from itertools import filterfalse, islice
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
+from zipfile import BadZipFile
 from zlib import error as CompressionError
 
 import charset_normalizer
@@ -21,6 +22,7 @@ from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from stratascope.errors import Ambiguous, InputError, some
+from stratascope.readers.limits import MOST_COLUMNS, MOST_WHOLE_VALUES, check_workbook, first_lines, refuse_over
 from stratascope.store.staging import Delimited
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -28,6 +30,7 @@ PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv", ".txt", ".gz")
 _ENCODING_SAMPLE_BYTES = 4_000_000
 _HEADER_SEARCH_ROWS = 60
+_VALUES_A_ROW = 5  # even an empty row costs as much memory as this many
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
 
 
@@ -38,7 +41,16 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise InputError(f"'{path.name}' is not the text it seemed ({error}). Name it with --encoding.") from error
-    except (OSError, EOFError, LookupError, CompressionError, csv.Error, pa.ArrowException, CalamineError) as error:
+    except (
+        OSError,
+        EOFError,
+        LookupError,
+        CompressionError,
+        BadZipFile,
+        csv.Error,
+        pa.ArrowException,
+        CalamineError,
+    ) as error:
         raise InputError(f"Cannot read '{path.name}': {getattr(error, 'strerror', None) or error}.") from error
 
 
@@ -101,7 +113,7 @@ class TextFile:
                 raise InputError(f"'{path.name}' is not text in UTF-8, UTF-16 or cp1252. Name it with --encoding.")
             encoding = match.encoding
         with _open(path, "rt", encoding=encoding) as file:
-            lines = [line.removeprefix("\ufeff") for line in islice(file, _HEADER_SEARCH_ROWS)]
+            lines = [line.removeprefix("\ufeff") for line in first_lines(file, _HEADER_SEARCH_ROWS, path.name)]
         if not any(line.strip(" \t\n,;|") for line in lines):
             raise InputError(f"'{path.name}' is empty.")
         separator = max("\t;|,", key=lambda candidate: _evenness(lines, candidate))
@@ -116,9 +128,14 @@ class TextFile:
                 file.readline()
             yield file
 
-    def read(self, most_rows: int | None = None) -> pd.DataFrame:
+    def read(self, most_rows: int | None = None, most_values: int = MOST_WHOLE_VALUES) -> pd.DataFrame:
+        rows: list[list[str]] = []
         with self.from_header() as file:
-            rows = list(islice(csv.reader(file, delimiter=self.separator, skipinitialspace=True), most_rows))
+            lines = first_lines(file, None, self.path.name)
+            for row in islice(csv.reader(lines, delimiter=self.separator, skipinitialspace=True), most_rows):
+                rows.append(row)
+                refuse_over(len(rows[0]), MOST_COLUMNS, "columns", self.path.name)
+                refuse_over(len(rows) * max(len(rows[0]), _VALUES_A_ROW), most_values, "values", self.path.name)
         return _table(rows, self.path.name, self.lines_above_header + 1)
 
     def plain_copy(self, target: Path, columns: int) -> Delimited:
@@ -135,7 +152,8 @@ def _evenness(lines: list[str], separator: str) -> tuple[int, int]:
     return count, width
 
 
-def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
+def _read_sheet(path: Path, sheet: str | None, most_values: int) -> pd.DataFrame:
+    check_workbook(path)
     workbook = CalamineWorkbook.from_path(path)
     if sheet is not None and sheet not in workbook.sheet_names:
         raise InputError(f"'{path.name}' has no sheet '{sheet}'. It has {some(workbook.sheet_names)}.")
@@ -149,19 +167,30 @@ def _read_sheet(path: Path, sheet: str | None) -> pd.DataFrame:
     if len(tables) > 1:
         question = f"'{path.name}' has tables on the sheets {some(tables)}. Which is wanted?"
         raise Ambiguous(question, setting="sheet", choices=tables, option="--sheet NAME")
+    refuse_over(sheets[tables[0]].width, MOST_COLUMNS, "columns", path.name)
+    refuse_over(sheets[tables[0]].height * sheets[tables[0]].width, most_values, "values", path.name)
     rows = sheets[tables[0]].to_python()
     header = _header_row(rows)
     return _table(rows[header:], path.name, header + 1)
 
 
-def read_table(path: Path, *, encoding: str | None = None, sheet: str | None = None) -> pd.DataFrame:
+def check_parquet(path: Path, most_values: int = MOST_WHOLE_VALUES) -> None:
+    layout = parquet.read_metadata(path)
+    refuse_over(layout.num_columns, MOST_COLUMNS, "columns", path.name)
+    refuse_over(layout.num_rows * layout.num_columns, most_values, "values", path.name)
+
+
+def read_table(
+    path: Path, *, encoding: str | None = None, sheet: str | None = None, most_values: int = MOST_WHOLE_VALUES
+) -> pd.DataFrame:
     """A whole file as text. Ids stay as they were written."""
     with reading(path):
         if path.suffix.lower() in SPREADSHEETS:
-            return _read_sheet(path, sheet)
+            return _read_sheet(path, sheet, most_values)
         if path.suffix.lower() in PARQUET:
+            check_parquet(path, most_values)
             return as_text(parquet.read_table(path).to_pandas(ignore_metadata=True))
-        return TextFile.inspect(path, encoding).read()
+        return TextFile.inspect(path, encoding).read(most_values=most_values)
 
 
 def spreadsheet_safe(texts: pd.Series) -> pd.Series:

@@ -21,8 +21,8 @@ from stratascope.settings import ShareOptions
 from stratascope.sharing.contents import write_contents
 from stratascope.stats.findings import findings
 from stratascope.store.cohort import Cohort
-from stratascope.store.database import FORMAT_VERSION, place, writing
-from stratascope.store.files import new_file, scratch_in
+from stratascope.store.database import place, writing
+from stratascope.store.files import FORMAT_VERSION, new_file, scratch_in
 from stratascope.store.sections import Sections
 from stratascope.store.workspace import Workspace
 
@@ -116,7 +116,7 @@ def build(
     for part in filter(None, map(_RUN_PART.fullmatch, parts)):
         if part[1] not in runs:
             runs[part[1]] = workspace.new_run_path(cohort, digest)
-        write(part[0], runs[part[1]].with_stem(part[2]), cohort_sha256=digest)
+        write(part[0], runs[part[1]].with_stem(part[2]), cohort=cohort.identity, cohort_sha256=digest)
 
 
 def _read_through(workspace: Workspace, name: str) -> None:
@@ -147,7 +147,7 @@ def unpack(workspace: Workspace, source: str | Path, name: str | None) -> list[s
             raise InputError(f"'{Path(source).name}' is damaged or is not a Stratascope pack: {cause}.") from error
         runs = draft.all_runs(name)
         place(built, target)
-        if runs:
-            (folder := workspace.folder / runs[0].FOLDER).mkdir(exist_ok=True)
-            runs[0].path.parents[1].rename(folder / name)
+        for run in runs:
+            (folder := workspace.folder / run.FOLDER / name).mkdir(parents=True, exist_ok=True)
+            run.path.parent.rename(folder / run.id)
     return [f"Unpacked the cohort '{name}', with {counted(len(runs), 'run')}."]

@@ -1,7 +1,7 @@
 """What important cells are, where they lie, and what they touch."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -10,9 +10,11 @@ import pandas as pd
 from scipy.stats import t
 
 from stratascope.graphs.graph import Graph
+from stratascope.graphs.tissue import in_chunks
 from stratascope.stats.markers import type_shares
 from stratascope.store.run import Run
 
+_CELLS_AT_ONCE = 500_000
 ZONES = ("Tumour core", "Peritumoural", "Outside")
 _COMPARTMENT_NAMES = {
     "Tumour": r"tumou?r|cancer|carcinoma|malignant|neoplastic|epithel|keratin|\b(pan)?ck\+",
@@ -72,47 +74,55 @@ def zones(graph: Graph, is_tumour: np.ndarray, margin: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ExplainedCells:
-    cells: pd.DataFrame  # patient_id, cell_type, importance, important
+    """Some patients' cells, with their graph."""
+
+    cells: pd.DataFrame  # sample, patient_id, cell_type, importance, important
     graph: Graph
 
     @classmethod
-    def of(cls, run: Run) -> Self:
-        cells, edges = run.typed_cells(), run.edges(run.cohort.samples.index)
-        cells["patient_id"] = cells["sample"].map(run.cohort.samples["patient_id"].astype("category"))
-        source, target = (pd.Index(cells["cell"]).get_indexer(edges[end]) for end in ("source", "target"))
-        return cls(cells, Graph.from_pairs(len(cells), source, target))
+    def of(cls, run: Run, patient_ids: pd.Index) -> Self:
+        samples = run.cohort.samples_of(patient_ids)
+        cells, edges = (
+            run.sample_cells(samples.index, ["cell_type", "importance", "important"]),
+            run.edges(samples.index),
+        )
+        cells = cells.dropna(subset="important").astype({"important": bool})
+        cells["patient_id"] = cells["sample"].map(samples["patient_id"].astype("category"))
+        source, target = (cells.index.get_indexer(edges[end]) for end in ("source", "target"))
+        return cls(cells.reset_index(drop=True), Graph.from_pairs(len(cells), source, target))
 
-    def by_zone(
-        self, tumour_types: Collection[int], margin: int, patients: pd.Index
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Each zone's share of cells, and its mean importance."""
-        zone = zones(self.graph, self.cells["cell_type"].isin(tumour_types).to_numpy(), margin)
-        cells = self.cells.assign(name=pd.Categorical.from_codes(zone, ZONES))[self.cells["patient_id"].isin(patients)]
+    def _means(self, values: np.ndarray | pd.Series, rows: np.ndarray | pd.Series) -> pd.Series:
+        return pd.Series(values)[rows].groupby(self.cells["patient_id"], observed=True).mean().rename(index=str)
 
-        def shares(rows: pd.DataFrame) -> pd.DataFrame:
-            counts = rows.groupby(["patient_id", "name"], observed=False).size().unstack()
-            return counts.div(counts.sum(axis=1), axis=0)
+    def by_zone(self, tumour_types: Collection[int], margin: int) -> pd.DataFrame:
+        """By patient: each zone's share of important cells and of all cells, and its mean importance."""
+        zone, cells = zones(self.graph, self.cells["cell_type"].isin(tumour_types).to_numpy(), margin), self.cells
+        columns = {}
+        for number, name in enumerate(ZONES):
+            columns["Important cells", name] = self._means(zone == number, cells["important"])
+            columns["All cells", name] = self._means(zone == number, zone >= 0)
+            columns["Importance", name] = self._means(cells["importance"], zone == number)
+        return pd.DataFrame(columns)
 
-        importance = cells.groupby(["patient_id", "name"], observed=False)["importance"].mean().unstack()
-        both = {"Important cells": shares(cells[cells["important"]]), "All cells": shares(cells)}
-        return mean_over_patients(both), mean_over_patients({"Importance": importance})
-
-    def touching(self, types: Collection[int], partners: Collection[int], groups: pd.Series) -> pd.DataFrame:
-        """For each group, the share of cells of these types that touch a partner."""
-        cells, step = self.cells, self.graph.matrix()
-        is_partner, chosen = cells["cell_type"].isin(partners), cells["cell_type"].isin(types)
-
-        def shares(own: pd.Series, partner: pd.Series) -> pd.DataFrame:
-            touches = pd.Series(step @ partner.to_numpy(np.float32) > 0)[own]
-            share = touches.groupby(cells["patient_id"], observed=True).mean().reindex(groups.index)
-            return pd.DataFrame({name: share[groups == name] for name in groups.dropna().sort_values().unique()})
-
-        return mean_over_patients(
+    def touching(self, types: Collection[int], partners: Collection[int]) -> pd.DataFrame:
+        """By patient: the share of cells of these types that touch a partner."""
+        step, important = self.graph.matrix(), self.cells["important"]
+        chosen, is_partner = (self.cells["cell_type"].isin(own) for own in (types, partners))
+        any_partner, important_partner = (
+            step @ own.to_numpy(np.float32) > 0 for own in (is_partner, is_partner & important)
+        )
+        return pd.DataFrame(
             {
-                "Important cells, important partner": shares(
-                    chosen & cells["important"], is_partner & cells["important"]
-                ),
-                "Important cells, any partner": shares(chosen & cells["important"], is_partner),
-                "All cells, any partner": shares(chosen, is_partner),
+                "Important cells, important partner": self._means(important_partner, chosen & important),
+                "Important cells, any partner": self._means(any_partner, chosen & important),
+                "All cells, any partner": self._means(any_partner, chosen),
             }
         )
+
+
+def by_patient(run: Run, measure: Callable[[ExplainedCells], pd.DataFrame]) -> pd.DataFrame:
+    """A measure of all the run's patients, a few at a time to bound memory."""
+    sizes = run.cohort.samples_of(run.patients.index).groupby("patient_id", sort=False)["cells"].sum()
+    return pd.concat(
+        measure(ExplainedCells.of(run, sizes.index[rows])) for rows in in_chunks(sizes.to_numpy(), _CELLS_AT_ONCE)
+    )

@@ -8,7 +8,6 @@ from stratascope.stats.calibration import forecast
 from stratascope.stats.covariates import covariate_design
 from stratascope.stats.metrics import resamples
 from stratascope.stats.regression import fit_ridge, standardise
-from stratascope.stats.survival import kaplan_meier, survival_at
 from stratascope.store.run import Run
 
 THRESHOLDS = np.arange(2, 81, 2) / 100
@@ -42,11 +41,17 @@ def last_class_against_rest(outcome: Classes) -> Classes:
     return Classes((outcome.label == len(outcome.names) - 1).astype(int), ("other", outcome.names[-1]))
 
 
-def event_share(outcome: Outcome, horizon: float) -> float:
-    """The share with the event by the horizon, allowing for censoring; or in the positive class."""
+def event_shares(chosen: np.ndarray, outcome: Outcome, horizon: float) -> np.ndarray:
+    """In each of many sets [sets, patients]: the share in the positive class, or with the event by the horizon.
+
+    The latter is Kaplan and Meier's, for all the sets at once.
+    """
     if isinstance(outcome, Classes):
-        return float(outcome.label.mean())
-    return 1 - survival_at(kaplan_meier(outcome), horizon)[0]
+        return chosen @ outcome.label / np.maximum(chosen.sum(axis=1), 1)
+    order = np.lexsort((~outcome.event, outcome.time))  # at a tie, events come first
+    at_risk = np.cumsum(chosen[:, order[::-1]], axis=1)[:, ::-1]
+    fails = (chosen & outcome.event & (outcome.time <= horizon))[:, order]
+    return 1 - np.prod(1 - fails / np.maximum(at_risk, 1), axis=1)
 
 
 def clinical_risk(covariates: pd.DataFrame, outcome: Outcome, horizon: float) -> np.ndarray:
@@ -64,13 +69,10 @@ def clinical_risk(covariates: pd.DataFrame, outcome: Outcome, horizon: float) ->
 
 def decision_curve(risks: dict[str, np.ndarray], outcome: Outcome, horizon: float) -> pd.DataFrame:
     """Net benefit of acting on those whose predicted risk reaches a threshold (Vickers and others, 2008)."""
-
-    def benefit(chosen: np.ndarray, threshold: np.ndarray | float) -> np.ndarray | float:
-        if not chosen.any():
-            return 0.0
-        share = event_share(outcome[chosen], horizon)
-        return chosen.mean() * (share - (1 - share) * threshold / (1 - threshold))
-
-    curves = {name: [benefit(risk >= threshold, threshold) for threshold in THRESHOLDS] for name, risk in risks.items()}
-    everyone = {"Act on everyone": benefit(np.ones(len(outcome), bool), THRESHOLDS), "Act on no one": 0.0}
-    return pd.DataFrame({"threshold": THRESHOLDS, **curves, **everyone})
+    curves, odds = {}, THRESHOLDS / (1 - THRESHOLDS)
+    for name, risk in (
+        risks | {"Act on everyone": np.ones(len(outcome)), "Act on no one": np.zeros(len(outcome))}
+    ).items():
+        share = event_shares(chosen := risk >= THRESHOLDS[:, None], outcome, horizon)
+        curves[name] = chosen.mean(axis=1) * (share - (1 - share) * odds)
+    return pd.DataFrame({"threshold": THRESHOLDS, **curves})

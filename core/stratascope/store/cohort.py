@@ -43,7 +43,7 @@ class Cohort(Database):
 
     def beside(self, kind: str) -> Path:
         """The folder of this cohort's saved groups or underlays."""
-        return self.path.parents[1] / kind / self.name
+        return self.path.parents[1] / kind / self.name / self.identity
 
     @property
     def markers(self) -> list[str]:

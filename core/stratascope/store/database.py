@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import duckdb
 import pandas as pd
@@ -16,11 +16,17 @@ import pyarrow as pa
 from filelock import FileLock
 
 from stratascope.errors import InputError
-from stratascope.store.files import flush_to_disk, scratch_in
+from stratascope.store.files import FORMAT_VERSION, checked_format, flush_to_disk, scratch_in
 
-FORMAT_VERSION = 1
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-_WRITING_MEMORY = "1500MB"  # past this DuckDB spills to disk
+_READING_MEMORY = "400MB"
+_DAMAGE = (
+    duckdb.IOException,
+    duckdb.CatalogException,
+    duckdb.SerializationException,
+    duckdb.InternalException,
+    duckdb.FatalException,
+)
 _BATCH_ROWS = 100_000
 
 
@@ -30,10 +36,11 @@ def literal(text: str) -> str:
 
 
 class Writer:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, memory: str = "1500MB") -> None:
+        """Past `memory`, DuckDB spills to the folder."""
         self.scratch = folder
         self.file = folder / "new.duckdb"
-        self.connection = duckdb.connect(self.file, config={**_OFFLINE, "memory_limit": _WRITING_MEMORY})
+        self.connection = duckdb.connect(self.file, config={**_OFFLINE, "memory_limit": memory})
         self.connection.execute("SET enable_progress_bar = false")
         self.meta: dict[str, Any] = {"format": FORMAT_VERSION, "tables": []}
 
@@ -64,10 +71,10 @@ def place(draft: Path, path: Path, *, replace: bool = False) -> None:
 
 
 @contextmanager
-def writing(path: Path, workspace: Path, *, replace: bool = False) -> Iterator[Writer]:
+def writing(path: Path, workspace: Path, *, replace: bool = False, memory: str = "1500MB") -> Iterator[Writer]:
     with scratch_in(workspace) as scratch:
         try:
-            with (writer := Writer(scratch)).connection as connection:
+            with (writer := Writer(scratch, memory)).connection as connection:
                 yield writer
                 writer.meta["created"] = datetime.now(UTC).isoformat()
                 connection.execute("CREATE TABLE meta AS SELECT ? AS json", [json.dumps(writer.meta)])
@@ -87,40 +94,55 @@ def _opened(kind: Any, path: Path, _version: tuple[int, int]) -> Any:
     return kind(path)
 
 
+@lru_cache(maxsize=6)
+def _kept_open(database: "Database", _version: tuple[int, int]) -> duckdb.DuckDBPyConnection:
+    """Connecting takes longer than most queries."""
+    return database.connect({"memory_limit": _READING_MEMORY})
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
 @dataclass(frozen=True)
 class Database:
-    """Each query opens its own connection: threads share none, and none outlives a replaced file."""
+    """Each query has a cursor of its own, since threads cannot share one."""
 
+    FOLDER: ClassVar[str]
     path: Path
 
     @classmethod
     def open(cls, path: Path) -> Self:
         """The same object for as long as the file stays the same, so that what it has read is read once."""
-        status = path.stat()
-        return _opened(cls, path, (status.st_mtime_ns, status.st_size))  # type: ignore[arg-type]
+        return _opened(cls, path, _version_of(path))  # type: ignore[arg-type]
 
     @contextmanager
-    def connect(self, **others: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-        """Read this file, and others under the given names. Nothing else on the computer is within reach."""
-        with duckdb.connect(config=_OFFLINE) as connection:
-            for name, path in {"this": self.path, **others}.items():
-                try:
-                    connection.execute(f"ATTACH {literal(str(path))} AS {name} (READ_ONLY, TYPE duckdb)")
-                except duckdb.Error as error:
-                    raise InputError(f"'{path.name}' is damaged or missing: {error}") from error
-            connection.execute("USE this; SET enable_progress_bar = false; SET enable_external_access = false")
-            yield connection
+    def _naming_damage(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise InputError(
+                f"The file {self.path} is damaged or missing. Restore it, or delete it. {error}"
+            ) from error
+
+    def connect(self, config: dict[str, Any], **others: Path) -> duckdb.DuckDBPyConnection:
+        """To this file, and others under the given names. Nothing else on the computer is within reach."""
+        connection = duckdb.connect(config=_OFFLINE | config)
+        for name, path in {"this": self.path, **others}.items():
+            connection.execute(f"ATTACH {literal(str(path))} AS {name} (READ_ONLY, TYPE duckdb)")
+        connection.execute("USE this; SET enable_progress_bar = false; SET enable_external_access = false")
+        return connection
 
     def query(self, sql: str, parameters: Sequence[Any] = (), **others: Path) -> pd.DataFrame:
-        with self.connect(**others) as connection:
-            try:
-                return connection.execute(sql, parameters).df()
-            except (duckdb.IOException, duckdb.CatalogException) as error:
-                raise InputError(f"'{self.path.name}' is damaged: {error}") from error
+        with self._naming_damage():
+            cursor = self.connect({}, **others) if others else _kept_open(self, _version_of(self.path)).cursor()
+            with cursor:
+                return cursor.execute(f"USE this; SET enable_progress_bar = false; {sql}", parameters).df()
 
     def stream(self, sql: str, **others: Path) -> Iterator[pd.DataFrame]:
         """A large result in pieces; always at least one, so that the columns are known."""
-        with self.connect(**others) as connection:
+        with self._naming_damage(), self.connect({}, **others) as connection:
             batches = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
             yield batches.schema.empty_table().to_pandas()
             for batch in batches:
@@ -128,10 +150,12 @@ class Database:
 
     @cached_property
     def meta(self) -> dict[str, Any]:
-        meta = json.loads(self.query("SELECT json FROM meta").iat[0, 0])
-        if meta["format"] > FORMAT_VERSION:
-            raise InputError(f"'{self.path.name}' was written by a newer Stratascope. Upgrade to open it.")
-        return meta
+        return checked_format(json.loads(self.query("SELECT json FROM meta").iat[0, 0]), str(self.path))
+
+    @property
+    def identity(self) -> str:
+        """What tells this file from a later one of its name."""
+        return hashlib.sha256(self.meta["created"].encode()).hexdigest()[:12]
 
     @cached_property
     def _read(self) -> dict[str, pd.DataFrame]:

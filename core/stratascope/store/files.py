@@ -1,16 +1,19 @@
 """Files and folders that appear whole or not at all."""
 
+import json
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
 from stratascope.errors import InputError
 
+FORMAT_VERSION = 1  # of workspaces and packs. A change needs a migration, and tests/stored must still open
 _SCRATCH_PREFIX = ".writing-"
 _IN_USE = ".in-use"
 
@@ -25,9 +28,12 @@ def clear_abandoned(folder: Path) -> None:
 @contextmanager
 def scratch_in(folder: Path) -> Iterator[Path]:
     """A temporary folder on the same disk, so that what is made in it can be renamed into place."""
-    folder.mkdir(parents=True, exist_ok=True)
-    clear_abandoned(folder)
-    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=folder))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        clear_abandoned(folder)
+        scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=folder))
+    except OSError as error:
+        raise InputError(f"Cannot write in the folder {folder}: {error.strerror}.") from error
     try:
         with FileLock(scratch / "claim"):
             (scratch / "claim").rename(scratch / _IN_USE)  # only once it is locked may others find it
@@ -51,6 +57,24 @@ def write_whole(path: Path, content: bytes | str) -> None:
             Path(draft.name).replace(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+
+
+def write_record(path: Path, content: dict[str, Any]) -> None:
+    write_whole(path, json.dumps(content | {"format": FORMAT_VERSION}))
+
+
+def checked_format(record: dict[str, Any], name: str) -> dict[str, Any]:
+    if record["format"] > FORMAT_VERSION:
+        raise InputError(f"'{name}' was written by a newer Stratascope. Upgrade to open it.")
+    return record
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise InputError(f"'{path}' is damaged: {error}.") from error
+    return checked_format(record, str(path))
 
 
 @contextmanager

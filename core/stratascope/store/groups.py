@@ -1,14 +1,13 @@
 """Groups of patients that users have named, each in a small file of its own."""
 
 import hashlib
-import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
 from stratascope.errors import InputError
 from stratascope.store.cohort import Cohort
-from stratascope.store.files import write_whole
+from stratascope.store.files import read_record, write_record
 
 MOST_SAVED_GROUPS = 500
 LONGEST_NAME = 100
@@ -48,7 +47,7 @@ def saved_groups(cohort: Cohort) -> dict[str, Group]:
     groups = []
     for path in cohort.beside("groups").glob("*.json"):
         try:
-            stored = json.loads(path.read_text("utf-8"))
+            stored = read_record(path)
         except (OSError, ValueError):  # just deleted, or damaged: neither may hide the others
             continue
         origin = Origin(tuple(stored["columns"]), tuple(stored["models"]), stored["untestable"])
@@ -61,7 +60,7 @@ def save_group(cohort: Cohort, group: Group) -> None:
         raise InputError(f"A cohort holds at most {MOST_SAVED_GROUPS} groups. Delete some first.")
     (path := _file(cohort, group.name)).parent.mkdir(parents=True, exist_ok=True)
     stored = asdict(group)
-    write_whole(path, json.dumps(stored.pop("origin") | stored))
+    write_record(path, stored.pop("origin") | stored)
 
 
 def delete_group(cohort: Cohort, name: str) -> None:

@@ -20,6 +20,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
+from typing import TypeVar
 
 import pandas as pd
 
@@ -29,6 +30,7 @@ from stratascope.store.cohort import Cohort, OutcomeInfo, among
 from stratascope.store.database import Database, Writer, literal, writing
 from stratascope.store.files import write_whole
 
+AnyCohort = TypeVar("AnyCohort", bound=Database)
 RUN_FILE = "run.duckdb"
 _TITLE_FILE = "title.txt"
 _TILES_A_SIDE = 5
@@ -49,6 +51,13 @@ class StoredRun(Database):
     def title(self) -> str:
         file = self.path.with_name(_TITLE_FILE)
         return file.read_text("utf-8") if file.exists() else self.meta["title"]
+
+    def _cohort_among(self, kind: type[AnyCohort]) -> AnyCohort:
+        name = self.path.parents[1].name
+        path = self.path.parents[3] / kind.FOLDER / f"{name}.duckdb"
+        if not path.exists() or kind.open(path).identity != self.meta["cohort"]:
+            raise InputError(f"The run {self.id} is of an earlier cohort '{name}', whose file is gone.")
+        return kind.open(path)
 
     def rename(self, title: str) -> None:
         write_whole(self.path.with_name(_TITLE_FILE), title)
@@ -76,8 +85,7 @@ class Run(StoredRun):
 
     @cached_property
     def cohort(self) -> Cohort:
-        workspace, name = self.path.parents[3], self.path.parents[1].name
-        return Cohort.open(workspace / "cohorts" / f"{name}.duckdb")
+        return self._cohort_among(Cohort)
 
     @property
     def info(self) -> OutcomeInfo | None:
@@ -159,14 +167,6 @@ class Run(StoredRun):
 
     def edges(self, samples: Sequence[int] | pd.Index) -> pd.DataFrame:
         return self.query(f"SELECT source, target FROM edges WHERE {among(samples)}")
-
-    def typed_cells(self) -> pd.DataFrame:
-        """Every explained cell's sample, number, type, importance and whether it is important, by number."""
-        return self.query(
-            "SELECT r.sample, cell, cell_type, importance, important "
-            "FROM cells r JOIN cohort.cells c USING (cell) ORDER BY cell",
-            cohort=self.cohort.path,
-        )
 
     def importance_rows(self) -> Iterator[pd.DataFrame]:
         return self.stream(

@@ -76,7 +76,7 @@ class ExpressionRun(StoredRun):
 
     @property
     def cohort(self) -> Sections:
-        return Sections.open(self.path.parents[3] / Sections.FOLDER / f"{self.path.parents[1].name}.duckdb")
+        return self._cohort_among(Sections)
 
     @property
     def spots(self) -> pd.DataFrame:

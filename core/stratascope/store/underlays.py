@@ -1,11 +1,10 @@
 """The original images that are drawn under a cohort's cells."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from stratascope.store.cohort import Cohort
-from stratascope.store.files import write_whole
+from stratascope.store.files import read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -17,7 +16,7 @@ class Underlay:
 def underlay_of(cohort: Cohort, sample: int) -> Underlay | None:
     if not (record := cohort.beside("underlays") / f"{sample}.json").exists():
         return None
-    stored = json.loads(record.read_text("utf-8"))
+    stored = read_record(record)
     return Underlay(record.with_name(stored["file"]), stored["scale"])
 
 
@@ -25,6 +24,6 @@ def put_underlay(cohort: Cohort, sample: int, draft: Underlay) -> None:
     """Move an image into place, instead of any that the sample had."""
     folder, before = cohort.beside("underlays"), underlay_of(cohort, sample)
     kept = draft.path.replace(folder / f"{sample}{draft.path.suffix}")
-    write_whole(folder / f"{sample}.json", json.dumps({"file": kept.name, "scale": draft.scale}))
+    write_record(folder / f"{sample}.json", {"file": kept.name, "scale": draft.scale})
     if before and before.path != kept:
         before.path.unlink(missing_ok=True)

@@ -63,7 +63,7 @@ def neighbourhood_enrichment(run: Run) -> pd.DataFrame:
     """How much more often two types touch than when types are shuffled within each image."""
     if not (run.has("cells") and run.cohort.cell_types):
         raise InputError("Neighbourhood enrichment needs cell types, and a run with cell importance.")
-    explained = ExplainedCells.of(run)
+    explained = ExplainedCells.of(run, run.patients.index)
     typed = (explained.cells["cell_type"] >= 0).to_numpy()
     choices = {"Important cells": typed & explained.cells["important"].to_numpy(), "All cells": typed}
     with warnings.catch_warnings():

@@ -3,11 +3,13 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from stratascope.errors import InputError
 from stratascope.readers.importing import import_cohort
 from stratascope.readers.options import ImportOptions, SectionOptions
 from stratascope.settings import COLOUR_ENCODER, ExpressionSettings
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.store.cohort import Cohort
+from stratascope.store.files import scratch_in
 from stratascope.store.sections import Sections
 from stratascope.store.workspace import Workspace
 
@@ -46,3 +48,17 @@ def demo_sections(workspace: Workspace) -> str:
         with TemporaryDirectory() as folder:
             import_sections(workspace, name, [simulate_sections(Path(folder))[0]], SectionOptions(), simulated=True)
     return name
+
+
+def write_example(folder: Path) -> list[str]:
+    from stratascope.simulate.sections import simulate_sections
+
+    if folder.exists():
+        raise InputError(f"'{folder}' exists already. Name a new folder.")
+    with scratch_in(folder.parent) as scratch:
+        simulated = simulate_cohort("contact", patients=48, cells=300, seed=0, effect=2)
+        sheet = simulate_sections(scratch / "example" / "sections")[0].relative_to(scratch / "example")
+        simulated.cells.round(2).to_csv(scratch / "example" / "cells.csv", index=False)
+        simulated.clinical.to_csv(scratch / "example" / "clinical.csv", index=False)
+        (scratch / "example").rename(folder)
+    return [f"Wrote simulated data to {folder}: cells.csv, clinical.csv and {sheet}."]

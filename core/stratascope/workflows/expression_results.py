@@ -189,5 +189,5 @@ def write_expression_run(
             "genes": list(final[0].model.genes),
             "warnings": meta.get("warnings", []) + warnings,
         }
-        writer.meta |= {"cohort_sha256": digest, "versions": package_versions()}
+        writer.meta |= {"cohort": cohort.identity, "cohort_sha256": digest, "versions": package_versions()}
     return ExpressionRun(path)

@@ -15,6 +15,7 @@ from stratascope.readers.values import match_column
 from stratascope.settings import Progress, stage
 from stratascope.stats.calibration import time_grid
 from stratascope.stats.findings import has_signal
+from stratascope.stats.testing import SMALLEST_GROUP
 from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
@@ -90,6 +91,16 @@ def _folds_of_seen(run: Run, cohort: Cohort, samples: pd.DataFrame, info: Outcom
     return folds.first()
 
 
+def _check_one_unit(run: Run, cohort: Cohort, info: OutcomeInfo) -> None:
+    """Weeks and months, the closest units, differ by a factor of over four."""
+    then, now = run.cohort.outcome_rows(run.meta["outcome"]["name"])["time"], cohort.outcome_rows(info.name)["time"]
+    if len(now) >= SMALLEST_GROUP and not 1 / 3.5 < now.median() / then.median() < 3.5:
+        raise InputError(
+            f"The median time is {now.median():g} here and was {then.median():g} in training, and a time unit is "
+            "unknown. Import the cohort that lacks one again, with --time-unit."
+        )
+
+
 def _shift(run: Run, means: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Each patient's most unusual input, in standard deviations over the training patients, and warnings."""
     trained = run.table("inputs").pivot(index="patient_id", columns="feature", values="mean")[means.columns]
@@ -153,6 +164,7 @@ def _applied(cohort: Cohort, run: Run, outcome_name: str | None, progress: Progr
     trained_unit, unit = run.meta["unit"], info and info.unit
     to_own_unit = DAYS_IN[trained_unit] / DAYS_IN[unit] if trained_unit and unit else 1
     if info and not info.classes and not (trained_unit and unit):
+        _check_one_unit(run, cohort, info)
         notes.append(
             "A time unit is unknown, so both cohorts are taken to share one. Import with --time-unit to be sure."
         )

@@ -20,6 +20,7 @@ from stratascope.store.database import Writer, writing
 from stratascope.store.run import Run, put_summaries
 from stratascope.store.workspace import Workspace
 
+_WRITING_MEMORY = "400MB"  # explanations are computed meanwhile
 _PACKAGES = (
     "stratascope",
     "torch",
@@ -153,7 +154,9 @@ def write_run(workspace: Workspace, results: Results) -> Run:
     cohort, info = results.cohort, results.info
     if info and not len(cohort.outcome(info, results.patients.index)[0]):
         info = None
-    with writing(path := workspace.new_run_path(cohort, results.cohort_digest), workspace.folder) as writer:
+    with writing(
+        path := workspace.new_run_path(cohort, results.cohort_digest), workspace.folder, memory=_WRITING_MEMORY
+    ) as writer:
         _put_patients(writer, results)
         for tables in chain([results.tables], results.explanations):
             for name, table in tables.items():
@@ -166,6 +169,7 @@ def write_run(workspace: Workspace, results: Results) -> Run:
         writer.meta |= results.meta | {
             "outcome": asdict(info) if info else None,
             "held_out": results.held_out,
+            "cohort": cohort.identity,
             "cohort_sha256": results.cohort_digest,
             "versions": package_versions(),
         }

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from stratascope.errors import counted, some
-from stratascope.evaluation.parallel import Done, each, is_on_cluster
+from stratascope.evaluation.parallel import Done, is_on_cluster, streamed
 from stratascope.graphs.tissue import Image, StoredImage, Tissue, in_chunks
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import scratch_in
@@ -18,7 +18,7 @@ from stratascope.store.files import scratch_in
 MOST_VALUES_IN_MEMORY = 25_000_000
 _VALUES_FOR_A_GRAPH = 16  # a cell's position and edges take as much memory as this many markers
 _CELLS_A_READ = 100_000
-_MOST_CELLS_BESIDE_OTHERS = 300_000  # Qhull takes 0.7 kB a cell
+_MOST_CELLS_IN_THREADS = 600_000  # Qhull takes 0.7 kB a cell
 
 
 def usable_samples(cohort: Cohort, min_cells: int) -> tuple[pd.DataFrame, pd.Index, list[str]]:
@@ -70,13 +70,11 @@ def loaded_tissue(
     with scratch_in(cohort.path.parents[1]) as scratch:
         folder = scratch if is_large or is_on_cluster() else None
         chunks = [samples.index[rows] for rows in in_chunks(sizes, _CELLS_A_READ)]
-        if sizes.max() > _MOST_CELLS_BESIDE_OTHERS and not is_on_cluster():
-            rounds = [[chunk] for chunk in chunks]
-        else:
-            rounds = [chunks]
-        build, held = partial(_held, cohort.path, markers, types, folder), list[Image | StoredImage]()
-        for number, own in enumerate(rounds):
-            held += chain(*each(build, own, lambda share, number=number: done((number + share) / len(rounds))))  # type: ignore[misc]
+        build, at_once = (
+            partial(_held, cohort.path, markers, types, folder),
+            max(1, _MOST_CELLS_IN_THREADS // int(sizes.max())),
+        )
+        held = list(chain(*streamed(build, chunks, done, at_once)))
         yield Tissue(held, pd.factorize(samples["patient_id"])[0], folder)
 
 

@@ -1,0 +1,36 @@
+"""How large users' files may be. Each limit lies well above real use, and is checked before the file is read whole."""
+
+import zipfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from stratascope.errors import InputError
+
+MOST_FILE_BYTES = 500 * 10**9
+MOST_CELLS = 2 * 10**9
+MOST_COLUMNS = 10_000
+MOST_LINE_CHARACTERS = 2_000_000
+MOST_CLINICAL_VALUES = 20_000_000
+MOST_WHOLE_VALUES = 200_000_000  # of tables that are read whole: outputs, sheets and spots
+MOST_WORKBOOK_BYTES = 10**9
+
+
+def refuse_over(count: int, limit: int, what: str, file_name: str) -> None:
+    if count > limit:
+        raise InputError(f"'{file_name}' has more than {limit:,} {what}, which is the limit.")
+
+
+def first_lines(file: IO[str], count: int | None, file_name: str) -> Iterator[str]:
+    for line in islice(iter(lambda: file.readline(MOST_LINE_CHARACTERS + 1), ""), count):
+        refuse_over(len(line), MOST_LINE_CHARACTERS, "characters in one line", file_name)
+        yield line
+
+
+def check_workbook(path: Path) -> None:
+    size = path.stat().st_size
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    refuse_over(size, MOST_WORKBOOK_BYTES, "bytes, unpacked", path.name)
