@@ -1,9 +1,10 @@
 """Run every benchmark."""
 
-from benchmarks import expression, large_import, layer_speed, null_cohorts, planted_signals, real_cohorts
+from benchmarks import expression, null_cohorts, planted_signals, real_cohorts, scale
 from benchmarks.cohorts import DATA
+from benchmarks.speed import __main__ as speed
 
-for benchmark in (layer_speed, large_import, planted_signals, null_cohorts):
+for benchmark in (speed, scale, planted_signals, null_cohorts):
     benchmark.main()
 if DATA.is_dir():
     real_cohorts.main()

@@ -11,6 +11,9 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from playwright.sync_api import expect, sync_playwright
+from streamlit.proto.BackMsg_pb2 import BackMsg
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
+from websockets.sync.client import connect
 
 CORE_PAGES = ("map", "survival", "markers", "calibration", "tissue")
 PATIENCE_MS = int(os.environ.get("BROWSER_PATIENCE_MS", 300_000))
@@ -140,3 +143,30 @@ def viewing(width=1400, height=1000, **context):
         page.set_default_timeout(PATIENCE_MS)
         yield Viewer(page)
         browser.close()
+
+
+class Visitor:
+    """A session without a browser, for when there are too many for browsers."""
+
+    def __init__(self, socket):
+        self.socket = socket
+
+    def open(self, page, query=""):
+        """The page's text, once the server has sent all of it."""
+        message, texts = BackMsg(), []
+        message.rerun_script.page_name, message.rerun_script.query_string = page, query
+        self.socket.send(message.SerializeToString())
+        while not (answer := ForwardMsg.FromString(self.socket.recv(PATIENCE_MS / 1000))).HasField("script_finished"):
+            element = answer.delta.new_element
+            assert not element.HasField("exception")
+            assert element.alert.format != element.alert.ERROR, element.alert.body
+            texts.append(element.markdown.body)
+        return " ".join(texts)
+
+
+@contextmanager
+def visiting(url):
+    with connect(
+        f"ws{url.removeprefix('http')}/_stcore/stream", max_size=None, proxy=None, ping_interval=None
+    ) as socket:
+        yield Visitor(socket)

@@ -8,9 +8,7 @@ import numpy as np
 
 from benchmarks.speed.cohorts import large, slides, trained
 from benchmarks.speed.timing import row
-
-sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from dashboard import serving, viewing
+from tests.dashboard import serving, viewing
 
 PLAIN_APP = """
 import numpy as np, plotly.graph_objects as go, streamlit as st

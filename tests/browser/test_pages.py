@@ -1,6 +1,7 @@
 """The pages of a trained run, as a viewer uses them."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.request import Request
@@ -10,7 +11,7 @@ import pandas as pd
 import psutil
 import pytest
 from cohorts import OPTIONS, QUICK, small_cohort
-from dashboard import CORE_PAGES, expect, local, serving, viewing
+from dashboard import CORE_PAGES, expect, local, serving, viewing, visiting
 from scipy.stats import chi2
 from stratascope.api import ImportOptions, ShareOptions
 
@@ -114,6 +115,18 @@ def test_a_click_on_the_map_opens_that_tissue_at_true_aspect(viewer, address):
     )
     pixels_a_unit = np.abs(page.evaluate(axes))
     assert pixels_a_unit == pytest.approx(pixels_a_unit[0], rel=0.01)
+
+
+def test_viewers_at_once_each_see_their_own_filter(address, trained_once):
+    ages = trained_once.table("small", "patients")["age"]
+
+    def look(age):
+        with visiting(address) as visitor:
+            texts = [visitor.open(page, f"filter=age+from+0+to+{age}") for page in CORE_PAGES]
+        return all(f" {(ages <= age).sum()} of 60 patients" in text for text in texts)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(look, range(54, 70, 2)))
 
 
 def test_loaded_outputs_draw_the_same_figures(viewer, trained):

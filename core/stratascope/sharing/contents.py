@@ -19,7 +19,7 @@ from stratascope.settings import ENCODER_PRESETS, ShareOptions
 from stratascope.sharing.pseudonyms import check_columns, keep_key, keyed, pseudonyms
 from stratascope.store.cohort import Cohort
 from stratascope.store.copying import Renumbering
-from stratascope.store.database import Database, Writer
+from stratascope.store.database import Database, writer_in
 from stratascope.store.run import Run, StoredRun, subgroup_analysis
 from stratascope.store.sections import ExpressionRun, Sections
 
@@ -197,7 +197,7 @@ def write_contents(
     sources: dict[str, Database] = {"cohort": cohort}
     for number, run in enumerate(kept, 1):
         sources |= {f"run-{number}/{name}": one for name, one in {"run": run, **copy.analyses(run)}.items()}
-    with (writer := Writer(folder)).connection:
+    with writer_in(folder) as writer:
         samples = copy.samples if cells_of is None else copy.samples[copy.samples["old"].isin(cells_of)]
         salt = None if options.keep_ids else keyed(cohort, "cells")
         large = Renumbering(writer, cohort, samples, salt) if len(copy.samples) else None

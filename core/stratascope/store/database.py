@@ -19,6 +19,7 @@ from stratascope.errors import InputError
 from stratascope.store.files import FORMAT_VERSION, checked_format, flush_to_disk, scratch_in
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+_WRITING_MEMORY = "1500MB"
 _READING_MEMORY = "400MB"
 _DAMAGE = (
     duckdb.IOException,
@@ -36,8 +37,7 @@ def literal(text: str) -> str:
 
 
 class Writer:
-    def __init__(self, folder: Path, memory: str = "1500MB") -> None:
-        """Past `memory`, DuckDB spills to the folder."""
+    def __init__(self, folder: Path, memory: str) -> None:
         self.scratch = folder
         self.file = folder / "new.duckdb"
         self.connection = duckdb.connect(self.file, config={**_OFFLINE, "memory_limit": memory})
@@ -71,21 +71,23 @@ def place(draft: Path, path: Path, *, replace: bool = False) -> None:
 
 
 @contextmanager
-def writing(path: Path, workspace: Path, *, replace: bool = False, memory: str = "1500MB") -> Iterator[Writer]:
+def writer_in(folder: Path, memory: str = _WRITING_MEMORY) -> Iterator[Writer]:
+    """Past `memory`, DuckDB spills to the folder."""
+    try:
+        with (writer := Writer(folder, memory)).connection:
+            yield writer
+    except (duckdb.OperationalError, duckdb.FatalException) as error:
+        raise InputError(f"Cannot write in the folder {folder.parent}, so nothing was kept: {error}") from error
+
+
+@contextmanager
+def writing(path: Path, workspace: Path, *, replace: bool = False, memory: str = _WRITING_MEMORY) -> Iterator[Writer]:
     with scratch_in(workspace) as scratch:
-        try:
-            with (writer := Writer(scratch, memory)).connection as connection:
-                yield writer
-                writer.meta["created"] = datetime.now(UTC).isoformat()
-                connection.execute("CREATE TABLE meta AS SELECT ? AS json", [json.dumps(writer.meta)])
-                connection.execute("CHECKPOINT")  # closing would do this too, but hides a failure
-        except (
-            duckdb.IOException,
-            duckdb.FatalException,
-            duckdb.TransactionException,
-            duckdb.OutOfMemoryException,
-        ) as error:
-            raise InputError(f"Cannot write to the workspace, and nothing was kept: {error}") from error
+        with writer_in(scratch, memory) as writer:
+            yield writer
+            writer.meta["created"] = datetime.now(UTC).isoformat()
+            writer.connection.execute("CREATE TABLE meta AS SELECT ? AS json", [json.dumps(writer.meta)])
+            writer.connection.execute("CHECKPOINT")  # closing would do this too, but hides a failure
         place(writer.file, path, replace=replace)
 
 
@@ -172,6 +174,6 @@ class Database:
     def table(self, name: str) -> pd.DataFrame:
         """A small table, whole. It is read once."""
         if name not in self._read:
-            table = self.query(f"FROM {name}")
-            self._read[name] = table.set_axis(self.meta.get("columns", {}).get(name, table.columns), axis=1)
+            names, table = self.meta.get("columns", {}), self.query(f"FROM {name}")
+            self._read[name] = table.set_axis(names.get(name, table.columns), axis=1)
         return self._read[name].copy()
