@@ -2,38 +2,76 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from stratascope.readers.access import SignIn
 
 TOP = Path(__file__).parents[1]
 
 
 @pytest.fixture(autouse=True)
-def in_the_checkout(monkeypatch, tmp_path):
-    monkeypatch.chdir(TOP)
+def in_a_new_folder(monkeypatch, tmp_path):
+    shutil.copytree(TOP / "data" / "example", tmp_path / "data" / "example")
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STRATASCOPE_WORKSPACE", str(tmp_path / "workspace"))
 
 
-def test_the_readmes_commands(command):
-    *commands, last = re.findall(r"^\$ stratascope (.*)", (TOP / "README.md").read_text(), re.MULTILINE)
-    results = [command(*shlex.split(line)) for line in commands]
-    assert [code for code, _ in results] == [0, 0, 0]
-    assert "The tissue goes with the outcome 'os'" in results[1][1]
-    assert results[2][1].startswith("patient_id,fold,score,cluster")
-    assert last == "serve"
+def block(page, language):
+    return re.search(rf"```{language}\n(.*?)```", (TOP / page).read_text(), re.DOTALL)[1]
+
+
+def follow(command, page, data=""):
+    """What each command prints. The browser tests run `serve`."""
+    said = {}
+    for line in re.findall(r"^\$ stratascope (?!serve)(.*)", (TOP / page).read_text(), re.MULTILINE):
+        name, *arguments = shlex.split(line.replace("$DATA", shlex.quote(str(data))))
+        code, said[name] = command(name, *arguments)
+        assert code == 0, said[name]
+    return said
+
+
+def test_the_readme_then_sharing_and_python(command):
+    said = follow(command, "README.md")
+    assert "The tissue goes with the outcome 'os'" in said["train"]
+    assert said["export"].startswith("patient_id,fold,score,cluster")
+    assert "with 1 run" in follow(command, "docs/sharing.md")["unpack"]
+    assert command("subgroup", "received", "stage", "II")[1].startswith("patient_id,cluster")
+    assert command("enrichment", "received")[1].startswith("type,neighbour,z")
     assert "mine: 48 patients" in command("list")[1]
     assert command("delete", "mine", "--all")[0] == 0
     assert "has no cohort 'mine'" in command("export", "mine", "patients")[1]
-
-
-def test_the_python_example():
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (TOP / "docs/commands.md").read_text(), re.DOTALL)[1], names)
+    exec(block("docs/commands.md", "python"), names := {})
     assert len(names["predictions"]) == 48
     assert names["explained"].n_obs == len(names["cells"])
+
+
+def test_expression(command):
+    command("example", "example")
+    assert "Matched 30 patients" in follow(command, "docs/expression.md")["bridge"]
+
+
+def test_the_tutorial(command, shared_data):
+    said = follow(command, "docs/tutorial.md", shared_data / "cohorts" / "schurch-crc")
+    assert "restate" in said["import"]
+    assert "Clinical columns: 'Group', 'Age', 'pT'" in said["report"]
+
+
+def test_the_access_file(tmp_path):
+    (tmp_path / "access.toml").write_text(block("docs/sharing.md", "toml"))
+    assert SignIn.read(tmp_path / "access.toml").runners == ("analyst@example.org",)
+
+
+def test_links_lead_somewhere():
+    for page in (TOP / "README.md", *TOP.glob("docs/*.md")):
+        for file, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            text = (page.parent / file if file else page).read_text(errors="ignore")
+            assert not heading or heading in [
+                own.lower().replace(" ", "-") for own in re.findall("^#+ (.*)", text, re.M)
+            ]
 
 
 def test_help_imports_nothing_heavy():

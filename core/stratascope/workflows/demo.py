@@ -56,9 +56,11 @@ def write_example(folder: Path) -> list[str]:
     if folder.exists():
         raise InputError(f"'{folder}' exists already. Name a new folder.")
     with scratch_in(folder.parent) as scratch:
-        simulated = simulate_cohort("contact", patients=48, cells=300, seed=0, effect=2)
-        sheet = simulate_sections(scratch / "example" / "sections")[0].relative_to(scratch / "example")
-        simulated.cells.round(2).to_csv(scratch / "example" / "cells.csv", index=False)
-        simulated.clinical.to_csv(scratch / "example" / "clinical.csv", index=False)
-        (scratch / "example").rename(folder)
-    return [f"Wrote simulated data to {folder}: cells.csv, clinical.csv and {sheet}."]
+        simulated, draft = simulate_cohort("contact", patients=48, cells=300, seed=0, effect=2), scratch / "example"
+        simulate_sections(draft / "sections")
+        _, clinical = simulate_sections(draft / "slides", measured=0, unmeasured=30, side=10, seed=2)
+        clinical.to_csv(draft / "slides" / "clinical.csv", index=False)
+        simulated.cells.round(2).to_csv(draft / "cells.csv", index=False)
+        simulated.clinical.to_csv(draft / "clinical.csv", index=False)
+        draft.rename(folder)
+    return [f"Wrote simulated data to {folder}: cells with their clinical table, measured sections, and H&E slides."]
