@@ -45,7 +45,11 @@ st.header("Does a simpler model do as well?")
 compare_models(view)
 if "added_p" in tests:
     covariates = evidence.meta["covariates"] if evidence else run.cohort.meta["covariates"]
-    st.markdown(plain(f"The value that the score adds to {', '.join(covariates)}: {tests['added_p']}."))
+    st.markdown(
+        plain(
+            f"The value that the score adds to {', '.join(covariates) or 'the clinical columns'}: {tests['added_p']}."
+        )
+    )
 if run.has("repeats") and len(repeats := run.table("repeats")) > 1:
     st.header("Does it hold with other folds and seeds?")
     st.markdown(

@@ -66,7 +66,8 @@ def test_a_pack_holds_no_id_date_text_path_or_unchosen_column(sender, packed):
     assert_private(text := everything_in(packed), sender)
     assert "stage" in text
     assert "Progressed" not in text
-    assert "clinical" not in text  # a baseline on one covariate would give that column away
+    assert "clinical,patient-" not in text  # a baseline on one covariate would give that column away
+    assert "means,patient-" in text
 
 
 def test_a_report_holds_none_either(sender, tmp_path):
@@ -84,6 +85,7 @@ def test_a_pack_gives_the_same_scores_elsewhere(sender, packed, study):
     before, after = (own.table("c", "predictions").set_index("patient_id") for own in (sender, study))
     assert list(key[after.index]) != list(before.index)  # the order would tell who is who
     pd.testing.assert_frame_equal(after.rename(key).loc[before.index], before, check_index_type=False)
+    assert study.findings("c")[0] == sender.findings("c")[0]
     assert list(study.table("c", "patients")) == ["patient_id", "stage", "survival_time", "survival_event"]
     before, after = (own.table("c", "importance").drop(columns=["cell_id", "patient_id"]) for own in (sender, study))
     tables = [

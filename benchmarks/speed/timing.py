@@ -49,7 +49,7 @@ def command(*arguments):
     process = psutil.Popen(list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         peak = max(peak, family_gigabytes(process))
-        time.sleep(0.05)
+        time.sleep(0.1)
     if process.returncode:
         raise RuntimeError(f"This failed: {' '.join(map(str, arguments))}")
     return time.perf_counter() - started, peak

@@ -32,8 +32,15 @@ _TABLES = {
 }
 _META = (
     *("markers", "cell_types", "missing_values", "simulated", "kind", "model", "classes", "unit", "held_out"),
-    *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value"),
+    *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value", "tests"),
 )
+# Warnings name patients, but their gist must go with the run.
+_GISTS = {
+    "unlike the training": "Some of this tissue is unlike the training data.",
+    "never saw the cell type": "The model never saw some of these cell types.",
+    "leaking": "LEAKING: held-out spots took their domains from their own expression.",
+    "too coarse": "Some images are too coarse to show cells.",
+}
 _CLINICAL_MODELS = ("clinical", "clinical and spacey")
 
 
@@ -91,10 +98,6 @@ class _Copy:
             own["encoder"] = Path(encoder).name if Path(encoder).is_absolute() or Path(encoder).exists() else encoder
         return settings | own
 
-    def _has_covariates(self, source: Database) -> bool:
-        """Whether what was computed from the covariates may go: a score of one covariate gives that column away."""
-        return set(source.meta.get("covariates", self.cohort.meta.get("covariates", []))) <= set(self.columns)
-
     def meta(self, source: Database) -> dict[str, Any]:
         old = source.meta
         meta = {key: old[key] for key in _META if key in old} | {"tables": [n for n in old["tables"] if n in _TABLES]}
@@ -107,22 +110,14 @@ class _Copy:
             meta["outcome"] = old["outcome"] and self._outcome(old["outcome"])
         if "settings" in old:
             meta["settings"] = self._settings(old["settings"])
-        if "tests" in old:
-            meta["tests"] = {
-                k: test for k, test in old["tests"].items() if k != "added_p" or self._has_covariates(source)
-            }
         if "source" in old:
             meta["source"] = {"signal": old["source"]["signal"]}
         if isinstance(source, StoredRun):
-            subject = (
-                "expression" if isinstance(source, ExpressionRun) else (old["outcome"] or {}).get("name", "scores")
-            )
-            meta["title"] = source.title if self.options.keep_ids else f"{subject}, {old['kind']}"
-            if not self.options.keep_ids:  # warnings name patients, but their gist must go with the run
-                gists = {"unlike": "Some of this tissue is unlike the training data.", "LEAKING": "This run LEAKS."}
-                gists |= {"too coarse": "Some images are too coarse to show cells."}
+            about = "expression" if isinstance(source, ExpressionRun) else (old["outcome"] or {}).get("name", "scores")
+            meta["title"] = source.title if self.options.keep_ids else f"{about}, {old['kind']}"
+            if not self.options.keep_ids:
                 meta["warnings"] = [
-                    gists[word] for word in gists if word.lower() in " ".join(old.get("warnings", [])).lower()
+                    _GISTS[words] for words in _GISTS if words in " ".join(old.get("warnings", [])).lower()
                 ]
         return meta
 
@@ -159,8 +154,8 @@ class _Copy:
             table = self._models(source, table)
         elif name == "sections":
             table = table.assign(image="not-sent")
-        elif name in ("baselines", "metrics", "differences") and not self._has_covariates(source):
-            table = table[~table["model"].isin(_CLINICAL_MODELS) & (table.get("metric", "") != "added_p")]
+        elif name == "baselines" and not set(self.cohort.meta["covariates"]) <= set(self.columns):
+            table = table[~table["model"].isin(_CLINICAL_MODELS)]  # a score of one covariate gives that column away
         if "patient_id" in table:
             table = table.iloc[np.argsort(self.rank[table["patient_id"]].to_numpy(), kind="stable")]
         kinds = {"patient_id": "patient", "sample_id": "sample", "section_id": "sample", "batch": "batch"}
