@@ -34,10 +34,18 @@ PAGES = RESULTS | {
         "share": "send",
     },
 }
+# What the theme cannot do: stack columns on a tablet, and keep the count of patients in sight.
+STYLE = """<style>
+@media (max-width: 1050px) { [data-testid=stColumn] { min-width: min(100%, 340px) } }
+.st-key-count { position: fixed; top: .55rem; right: 12rem; z-index: 999991; width: auto }
+@media print { .st-key-count { display: none } }
+</style>"""
 
 
 def main() -> None:
-    st.set_page_config(page_icon="🔬", layout="wide")  # a Material icon would be fetched from Google
+    # A Material icon would be fetched from Google.
+    st.set_page_config(page_icon="🔬", layout="wide", initial_sidebar_state=230)
+    st.html(STYLE)
     sections = {
         section: [
             st.Page(f"pages/{name}.py", title=name.title(), icon=f":material/{icon}:") for name, icon in pages.items()

@@ -34,7 +34,7 @@ pages = {
     "stratification": "What would a clinician want to know?",
     "share": "How do I send this to a collaborator?",
 }
-for place, (page, question) in zip(st.columns(3) + st.columns(3) + st.columns(3), pages.items(), strict=True):
+for place, (page, question) in zip([place for _ in range(3) for place in st.columns(3)], pages.items(), strict=True):
     with place.container(border=True, height="stretch"):
         link(page, f"**{page.title()}**")
         st.caption(question)

@@ -19,8 +19,9 @@ clinical = cohort.clinical.loc[ids] if filters() else cohort.clinical
 samples = cohort.samples_of(clinical.index)
 counts = {"Patients": len(clinical), "Images": len(samples), "Cells": samples["cells"].sum()}
 counts |= {"Markers": len(cohort.markers), "Cell types": len(cohort.cell_types)}
-for place, (label, count) in zip(st.columns(len(counts)), counts.items(), strict=True):
-    place.metric(label, f"{count:,}", border=True)
+with st.container(horizontal=True):
+    for label, count in counts.items():
+        st.metric(label, f"{count:,}", border=True, width="content")
 if cohort.meta["simulated"]:
     st.badge("Simulated data", color="orange")
 for warning in cohort.meta["warnings"]:

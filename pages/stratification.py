@@ -65,8 +65,8 @@ st.header("How the groups fared")
 if not signal:
     st.caption("Without a signal, any difference below may well be chance.")
 for row, sentence in zip(shown.to_dict("records"), sentences, strict=True):
-    facts = [f"{row[name]} {'were ' * ('%' in row[name])}{name}" for name in list(shares)[-1:]]
-    st.markdown(f"{sentence} {plain(''.join(facts))}{'.' * len(facts)}")
+    known = [f" {row[name]} were {name}." for name in shares if "%" in row[name]]
+    st.markdown(sentence + plain("".join(known[-1:])))
 show_table(table, "risk-groups", shown)
 meaning = "the event came twice as fast as" if kind == "hazard ratio" else "the odds were twice those"
 complete = f" Adjusted ratios are of the {len(covariates.dropna()):,} patients who have {columns}." * bool(columns)

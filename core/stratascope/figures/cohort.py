@@ -52,13 +52,25 @@ def facet_charts(bars: pd.DataFrame) -> go.Figure:
 
 def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Panel, inside: np.ndarray) -> go.Figure:
     """A row for each `group`, with its regions by `rank`. `panel` and `inside` list the canvases' cells."""
-    groups, scale, images, labels = pd.Index(regions["group"].unique()), colour_scale(panel), [], []
+    groups, scale, images, labels, grounds = pd.Index(regions["group"].unique()), colour_scale(panel), [], [], []
     across, down = regions["rank"].to_numpy(float), groups.get_indexer(regions["group"]) * 1.12
     ends = np.cumsum([0, *(len(canvas.xy) for canvas in canvases)])
     for n, canvas in enumerate(canvases):
         rows = slice(ends[n], ends[n + 1])
         picture = data_address(canvas.paint(panel.values.iloc[rows], scale, canvas.outline(inside[rows])))
-        images.append(picture_at(Window(across[n] - 0.47, down[n] - 0.47, across[n] + 0.47, down[n] + 0.47), picture))
+        frame = Window(across[n], down[n], across[n], down[n]).grown(0.47)
+        images.append(picture_at(frame, picture) | {"layer": "above"})
+        sides = {"x0": frame.left, "x1": frame.right, "y0": frame.top, "y1": frame.bottom}
+        grounds.append(
+            {
+                "type": "rect",
+                "fillcolor": "white",
+                "opacity": 1,
+                "layer": "below",
+                "line": {"color": theme.FAINT, "width": 1},
+                **sides,
+            }
+        )
         place = {"x": across[n], "y": down[n] + 0.47, "yanchor": "top", "showarrow": False, "font": {"size": 11}}
         labels.append({"text": text(_short(regions["caption"].iat[n], 30)), **place})
     targets = {
@@ -72,8 +84,16 @@ def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Pan
     layout = {
         "xaxis": {"visible": False, "range": [-0.5, across.max() + 0.5], "constrain": "domain", "fixedrange": True},
         "yaxis": side
-        | {"scaleanchor": "x", "constrain": "domain", "showgrid": False, "zeroline": False, "fixedrange": True},
+        | {
+            "scaleanchor": "x",
+            "constrain": "domain",
+            "constraintoward": "top",
+            "showgrid": False,
+            "zeroline": False,
+            "fixedrange": True,
+        },
         "images": images,
+        "shapes": grounds,
         "annotations": labels,
         "legend": theme.LEGEND_ABOVE,
         "showlegend": True,

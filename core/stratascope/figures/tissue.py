@@ -176,6 +176,7 @@ def tissue_plot(
         for axis, ends in (("x", [view.left, view.right]), ("y", [view.bottom, view.top])):
             layout[f"{axis}axis{axes}"] |= {"visible": False, "constrain": "domain", "range": ends}
             layout[f"{axis}axis{axes}"] |= {"matches": axis} if number else {}
+        layout[f"yaxis{axes}"]["constraintoward"] = "top"
     layout["yaxis"]["scaleanchor"] = "x"
     # The ground is white in the dark theme too, since the colours are chosen against it.
     layout |= {"images": images, "shapes": shapes, "plot_bgcolor": "white", "showlegend": True}

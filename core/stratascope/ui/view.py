@@ -19,10 +19,6 @@ from stratascope.ui.access import workspace
 from stratascope.ui.selection import shown_run
 from stratascope.ui.widgets import plain, stop_with
 
-# Streamlit has no place for something that stays in sight while the page scrolls.
-_PINNED = """<style>.st-key-count { position: fixed; top: .55rem; right: 12rem; z-index: 999991; width: auto }
-@media print { .st-key-count { display: none } }</style>"""
-
 
 def filters() -> list[str]:
     return st.session_state.get("filter", [])
@@ -61,7 +57,6 @@ def apply_filters(cohort: Cohort, run: Run | None) -> tuple[Facets, Filtered]:
     filtered = facets.apply(filters())
     left, every = len(filtered.ids), len(facets.table)
     with st.container(key="count", horizontal=True, vertical_alignment="center", gap="small"):
-        st.html(_PINNED)
         st.badge(
             f"{left:,} of {every:,} patients", icon=":material/filter_alt:", color="blue" if left < every else "gray"
         )
