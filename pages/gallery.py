@@ -1,17 +1,36 @@
 """Each group's weightiest regions, side by side."""
 
+from typing import Any
+
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 from stratascope.figures.cohort import region_gallery
 from stratascope.figures.raster import Canvas, region_window, spacing_of
 from stratascope.figures.tissue import layers_of, panel_of
 from stratascope.stats.regions import top_regions
+from stratascope.store.run import Run
+from stratascope.ui.cached import remembered
 from stratascope.ui.grouping import onward, pick_grouping
 from stratascope.ui.view import start_page
 from stratascope.ui.widgets import chart, choose, go_to, stop_with
 
 REGIONS_A_GROUP = 4
-PIXELS = 360
+PIXELS = 300
+
+
+@remembered
+def drawn(run: Run, regions: pd.DataFrame, title: str) -> dict[str, Any]:
+    cells, canvases, parts = run.sample_cells(regions["sample"], ["region", layers_of(run)[title][0]]), [], []
+    for region in regions.itertuples():
+        own = cells[cells["sample"] == region.sample]
+        spacing = spacing_of(xy := own[["x", "y"]].to_numpy())
+        inside = (window := region_window(region, spacing)).holds(xy)
+        canvases.append(Canvas(xy[inside], window, spacing, PIXELS))
+        parts.append(own[inside].assign(within=own["region"] == region.region))
+    shown = pd.concat(parts)
+    return region_gallery(regions, canvases, panel_of(run, shown, title), shown["within"].to_numpy(bool)).to_dict()
+
 
 view = start_page("Gallery", "This page shows the regions that weigh most in each group of patients.")
 run = view.run
@@ -23,21 +42,12 @@ with st.container(horizontal=True):
     title = choose("Colour by", layers, "layer", index=list(layers).index("Cell type") if "Cell type" in layers else 0)
 if (regions := top_regions(run, grouping.groups, REGIONS_A_GROUP)).empty:
     stop_with("None of these patients has an explained image.")
-cells, canvases, parts = run.sample_cells(regions["sample"], ["region", layers[title][0]]), [], []
-for region in regions.itertuples():
-    own = cells[cells["sample"] == region.sample]
-    spacing = spacing_of(xy := own[["x", "y"]].to_numpy())
-    inside = (window := region_window(region, spacing)).holds(xy)
-    canvases.append(Canvas(xy[inside], window, spacing, PIXELS))
-    parts.append(own[inside].assign(within=own["region"] == region.region))
 effects = regions["contribution"].map(" · score {:+.2f}".format).where(regions["contribution"].notna(), "")
 regions["caption"] = regions["sample_id"] + effects
 st.caption(
     "A region, outlined, is a patch of touching important cells. Each patient gives at most one. Click one to open it."
 )
-figure = region_gallery(
-    regions, canvases, panel_of(run, drawn := pd.concat(parts), title), drawn["within"].to_numpy(bool)
-)
+figure = go.Figure(drawn(run, regions, title))
 table = regions.drop(columns=["sample", "caption"])
 for point in chart(figure, table, "gallery", on_select="rerun", selection_mode="points").selection.points:
     region = regions.iloc[point["customdata"]]

@@ -6,6 +6,7 @@ from stratascope.figures.accuracy import histogram, quantile_boxes
 from stratascope.outcomes import Survival
 from stratascope.settings import TrainSettings
 from stratascope.stats.survival import kaplan_meier, median_survival
+from stratascope.ui.cached import marker_quantiles
 from stratascope.ui.selection import pick_cohort, shown_run
 from stratascope.ui.view import apply_filters, filters
 from stratascope.ui.widgets import chart, choose, plain, show_table
@@ -38,8 +39,9 @@ if cohort.markers and len(samples):
     with right:
         st.subheader("Markers by batch")
         marker = choose("Marker", cohort.markers, "marker", label_visibility="collapsed")
-        boxes = cohort.marker_quantiles(marker, samples.index)
+        boxes = marker_quantiles(cohort, marker, samples.index)
         chart(quantile_boxes(boxes, f"{marker}: 5th to 95th percentile, and mean"), boxes, "batches")
+        st.caption("Of up to half a million cells, evenly spread.")
 
 st.subheader("Follow-up and events")
 rows = []

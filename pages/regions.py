@@ -9,6 +9,7 @@ from stratascope.figures.patients import grouped_bars
 from stratascope.stats.regions import by_patient, important_against_all, mean_over_patients
 from stratascope.store.run import Run
 from stratascope.ui.access import may_change
+from stratascope.ui.cached import remembered
 from stratascope.ui.grouping import compartments, pick_grouping
 from stratascope.ui.jobs import start_on_run, watch_run
 from stratascope.ui.view import start_page
@@ -17,9 +18,11 @@ from stratascope.ui.widgets import chart, choose, choose_many, download, link, s
 MOST_RANKED = 40
 
 
-@st.cache_data(max_entries=16, hash_funcs={Run: lambda run: run.id}, show_spinner="Reading the cells")
-def measured(run: Run, measure: str, *arguments: object) -> pd.DataFrame:
+def _measured(run: Run, measure: str, *arguments: object) -> pd.DataFrame:
     return by_patient(run, methodcaller(measure, *arguments))
+
+
+measured = remembered(_measured, "Reading the cells")
 
 
 view = start_page("Regions", "This page describes the cells that the model finds important.")

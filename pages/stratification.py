@@ -8,12 +8,12 @@ from stratascope.figures.survival import decision_curve_plot, kaplan_meier_plot
 from stratascope.outcomes import Classes, Survival
 from stratascope.stats.calibration import default_horizon, time_grid, usable_times
 from stratascope.stats.covariates import covariate_design, covariate_table
-from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.groups import risk_groups
-from stratascope.stats.risk import clinical_risk, decision_curve, last_class_against_rest
+from stratascope.stats.risk import decision_curve, last_class_against_rest
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.stats.survival import survival_at
 from stratascope.stats.testing import score_test
+from stratascope.ui.cached import clinical_risk, hazard_ratios
 from stratascope.ui.clinical import named_times, start_clinical_page
 from stratascope.ui.widgets import chart, choose, choose_many, link, plain, show_table, stop_with, with_interval
 

@@ -8,11 +8,11 @@ from stratascope.figures.survival import forest_plot, kaplan_meier_plot
 from stratascope.outcomes import Survival
 from stratascope.stats.comparing import SEARCHED, best_cut, inflation_of
 from stratascope.stats.covariates import covariate_table
-from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.filters import is_continuous
 from stratascope.stats.summaries import curves_by_group, longest_shared_follow_up, rates_by_group, survival_by_group
-from stratascope.stats.testing import LEVEL, compare_groups, compare_pairs
+from stratascope.stats.testing import LEVEL, compare_pairs
 from stratascope.store.groups import Origin
+from stratascope.ui.cached import compare_groups, hazard_ratios
 from stratascope.ui.grouping import pick_grouping, say_if_one_cluster
 from stratascope.ui.view import start_page
 from stratascope.ui.widgets import (

@@ -82,8 +82,8 @@ def test_contact_shares_along_a_chain():
         {"patient_id": "p", "cell_type": [0, 1, 0, 0, 0], "important": [True, False, False, True, True]}
     )
     explained = ExplainedCells(cells, Graph.from_pairs(5, np.arange(4), np.arange(1, 5)))
-    shares = explained.touching([0], [1], pd.Series({"p": "group"}))
-    assert shares["value"].tolist() == pytest.approx([0, 1 / 3, 2 / 4])
+    shares = explained.touching([0], [1])
+    assert shares.loc["p"].tolist() == pytest.approx([0, 1 / 3, 2 / 4])
 
 
 def test_compartments_are_guessed_from_names():

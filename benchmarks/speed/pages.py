@@ -57,6 +57,7 @@ def plain_times(viewer):
     with TemporaryDirectory() as folder:
         Path(folder, "plain.py").write_text(PLAIN_APP)
         options = "--server.headless=true", "--server.address=localhost", "--browser.gatherUsageStats=false"
+        options += ("--runner.postScriptGC=false",)  # as in the dashboard
         command = sys.executable, "-m", "streamlit", "run", "plain.py", *options
         with serving(folder, command=command, port_option="--server.port", cwd=folder) as url:
             viewer.open(url)

@@ -36,7 +36,7 @@ class Survival:
         return self.event.astype(int)
 
     @cached_property
-    def _ties(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def ties(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each patient's time rank; each event's time rank; the share of its tied events that precede it."""
         rank = np.unique(self.time, return_inverse=True)[1]
         event_rank = np.sort(rank[self.event])
@@ -45,7 +45,7 @@ class Survival:
 
     def loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative Cox log partial likelihood with Efron's ties, and its gradient."""
-        rank, event_rank, tied_share = self._ties
+        rank, event_rank, tied_share = self.ties
         centred = np.maximum(scores[:, 0].astype(float) - scores.max(), -300)
         hazard = np.exp(centred)
         at_risk = np.cumsum(np.bincount(rank, hazard)[::-1])[::-1]
@@ -58,7 +58,7 @@ class Survival:
 
     def predict(self, scores: np.ndarray, new_scores: np.ndarray, times: np.ndarray) -> np.ndarray:
         """Survival [new patients, times], from Breslow's baseline hazard on these patients' log hazards."""
-        rank, event_rank, _ = self._ties
+        rank, event_rank, _ = self.ties
         at_risk = np.cumsum(np.bincount(rank, np.exp(scores[:, 0]))[::-1])[::-1]
         cumulative = np.r_[0, np.cumsum(1 / at_risk[event_rank])]
         baseline = cumulative[np.searchsorted(np.sort(self.time[self.event]), times, side="right")]

@@ -6,6 +6,8 @@ import plotly.graph_objects as go
 from stratascope.figures import theme
 from stratascope.figures.theme import coloured, styled, text, texts
 
+_MOST_POINTS_IN_BOXES = 500
+
 
 def patient_map(patients: pd.DataFrame, values: pd.Series, backdrop: pd.DataFrame | None = None) -> go.Figure:
     """`values` are groups or numbers. A point's custom data is its row in `patients`."""
@@ -29,7 +31,7 @@ def patient_map(patients: pd.DataFrame, values: pd.Series, backdrop: pd.DataFram
             x=rows["umap_1"],
             y=rows["umap_2"],
             customdata=rows["row"].tolist(),
-            hovertext=rows["label"],
+            hovertext=rows["label"].tolist(),
             hoverinfo="text",
             name=name,
             showlegend=name is not None,
@@ -97,7 +99,7 @@ def class_rates(rates: pd.DataFrame) -> go.Figure:
 
 
 def distribution(values: pd.Series, groups: pd.Series, title: str) -> go.Figure:
-    """A box for each group, with a point for each patient."""
+    """A box for each group, with a point for each patient; of very many, for each outlier."""
     figure = go.Figure()
     for name, colour, rows in coloured(groups):
         own = values[rows].dropna()
@@ -105,7 +107,7 @@ def distribution(values: pd.Series, groups: pd.Series, title: str) -> go.Figure:
             y=own,
             name=name,
             marker={"color": colour, "size": 5},
-            boxpoints="all",
+            boxpoints="all" if len(values) <= _MOST_POINTS_IN_BOXES else "outliers",
             pointpos=0,
             hovertext=texts(own.index),
         )

@@ -19,7 +19,7 @@ from stratascope.store.underlays import Underlay
 _SHADES = 250
 _BLANK, _MISSING, _OUTLINE, _FIRST_COLOUR = range(4)
 _FIXED_COLOURS = ["#FFFFFF", theme.FAINT, "#222222"]
-_SPACING_SAMPLE = 2000
+_SPACING_SAMPLE = 800
 
 
 @dataclass(frozen=True)

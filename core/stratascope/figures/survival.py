@@ -1,5 +1,7 @@
 """Kaplan-Meier curves and hazard ratios."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -22,23 +24,26 @@ def _ticks(longest: float, unit: str | None) -> np.ndarray:
 
 def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
     """Curves with their bands and censor marks, above the numbers at risk."""
-    figure, longest, groups = go.Figure(), curves["time"].max() or 1, list(coloured(curves["group"]))
+    data, longest, groups = list[dict[str, Any]](), curves["time"].max() or 1, list(coloured(curves["group"]))
     ticks = _ticks(longest, unit)
     for position, (name, colour, rows) in enumerate(groups):
         curve, shared = curves[rows], {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
         time, edge = curve["time"], {"width": 0, "shape": "hv"}
-        figure.add_scatter(x=time, y=curve["ci_high"].ffill(), mode="lines", line=edge, **shared)
+        data.append(dict(x=time, y=curve["ci_high"].ffill(), mode="lines", line=edge, **shared))
         band = {"fill": "tonexty", "fillcolor": theme.translucent(colour, 0.13)}
-        figure.add_scatter(x=time, y=curve["ci_low"].ffill(), mode="lines", line=edge, **band, **shared)
+        data.append(dict(x=time, y=curve["ci_low"].ffill(), mode="lines", line=edge, **band, **shared))
         line = {"color": colour, "width": 2.2, "shape": "hv"}
-        figure.add_scatter(x=time, y=curve["survival"], mode="lines", line=line, name=name, legendgroup=name)
+        data.append(
+            {"x": time, "y": curve["survival"], "mode": "lines", "line": line, "name": name, "legendgroup": name}
+        )
         censored = curve[curve["censored"] > 0]
         mark = {"symbol": "line-ns", "size": 7, "line": {"color": colour, "width": 1.3}}
-        figure.add_scatter(x=censored["time"], y=censored["survival"], mode="markers", marker=mark, **shared)
+        data.append(dict(x=censored["time"], y=censored["survival"], mode="markers", marker=mark, **shared))
         at_risk = np.r_[curve["at_risk"], 0][time.searchsorted(ticks)].astype(str)
-        figure.add_scatter(
-            x=ticks, y=[position] * len(ticks), text=at_risk, mode="text", yaxis="y2", cliponaxis=False, **shared
+        data.append(
+            dict(x=ticks, y=[position] * len(ticks), text=at_risk, mode="text", yaxis="y2", cliponaxis=False, **shared)
         )
+    figure = go.Figure(data)
     table_pixels = _RISK_ROW_PIXELS * len(groups)
     total = _CURVE_PIXELS + 85 + table_pixels
     figure.add_annotation(

@@ -7,6 +7,7 @@ import pandas as pd
 from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError
 from natsort import natsorted
+from scipy import sparse
 from scipy.stats import chi2
 
 from stratascope.outcomes import Classes, Outcome, Survival
@@ -29,15 +30,27 @@ def proportional_hazards_p(design: np.ndarray, outcome: Survival, weights: np.nd
     hazard, width = np.exp(design @ weights), design.shape[1]
     curve = kaplan_meier(outcome)
     drift = 1 - curve["survival"].shift(fill_value=1)
-    curve = curve.assign(drift=drift - np.average(drift, weights=curve["events"]))[curve["events"] > 0]
-    gradient, information = np.zeros(width), np.zeros((2 * width, 2 * width))
-    for time, g in zip(curve["time"], curve["drift"], strict=True):
-        failing = outcome.event & (outcome.time == time)
-        for tied_share in np.arange(failing.sum()) / failing.sum():  # Efron's ties
-            chance = hazard * ((outcome.time >= time) - tied_share * failing)
-            deviation = design - chance @ design / chance.sum()
-            gradient += g * deviation[failing].mean(axis=0)
-            information += np.kron([[1, g], [g, g * g]], (deviation.T * chance) @ deviation / chance.sum())
+    drift -= np.average(drift, weights=curve["events"])
+    rank, event_rank, tied_share = outcome.ties
+    g = drift.to_numpy()[curve["time"].searchsorted(np.sort(outcome.time[outcome.event]))]
+
+    def over_risk_sets(values: np.ndarray) -> np.ndarray:
+        """For each event, the hazard-weighted sum of the rows of those at risk, with Efron's ties."""
+        by_time = sparse.csr_array((hazard, (rank, np.arange(len(rank)))))
+        at_risk, failing = (
+            np.cumsum((by_time @ values)[::-1], axis=0)[::-1],
+            by_time @ (values * outcome.event[:, None]),
+        )
+        return at_risk[event_rank] - tied_share[:, None] * failing[event_rank]
+
+    total = over_risk_sets(np.ones((len(design), 1)))
+    mean = over_risk_sets(design) / total
+    gradient = g @ (design[outcome.event][np.argsort(outcome.time[outcome.event])] - mean)
+    moments = np.empty((3, width, width))
+    for column in range(width):
+        covariance = over_risk_sets(design * design[:, [column]]) / total - mean * mean[:, [column]]
+        moments[:, column] = np.vander(g, 3, increasing=True).T @ covariance
+    information = np.block([[moments[0], moments[1]], [moments[1], moments[2]]])
     kept = ([*range(width), width + column] for column in range(width))
     inverse = [np.linalg.pinv(information[np.ix_(rows, rows)])[-1, -1] for rows in kept]
     return chi2.sf(gradient**2 * inverse, 1)

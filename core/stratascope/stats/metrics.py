@@ -5,6 +5,7 @@ Each measure takes weights [resamples, patients], how often each patient was dra
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -33,10 +34,13 @@ def headline_metric(outcome: Outcome) -> str:
     return "c_index" if isinstance(outcome, Survival) else "auroc"
 
 
+@lru_cache(maxsize=4)
 def resamples(patients: int, count: int = RESAMPLES) -> np.ndarray:
     """The cohort itself, then bootstrap draws. They are the same for every model, so differences are paired."""
     draws = np.random.default_rng(0).multinomial(patients, np.full(patients, 1 / patients), count)
-    return np.vstack([np.ones(patients), draws])
+    weights = np.vstack([np.ones(patients), draws])
+    weights.flags.writeable = False
+    return weights
 
 
 def concordance(score: np.ndarray, outcome: Survival, weights: np.ndarray, own: np.ndarray | float = 1) -> np.ndarray:

@@ -1,9 +1,11 @@
 """Kaplan-Meier curves and what is read from them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
-from lifelines import KaplanMeierFitter
 from lifelines.statistics import multivariate_logrank_test
+from scipy.stats import CensoredData, ecdf
 
 from stratascope.outcomes import Survival
 
@@ -14,12 +16,15 @@ _HALF = 0.5 + 1e-9
 
 def kaplan_meier(outcome: Survival) -> pd.DataFrame:
     """time, survival with its log-log 95% band, at_risk, events, censored; the first row is time 0."""
-    fit = KaplanMeierFitter().fit(outcome.time, outcome.event)
-    survival, band, counts = fit.survival_function_.iloc[:, 0], fit.confidence_interval_, fit.event_table
-    band = band.where(survival > 0)  # the interval is undefined once the curve reaches 0
-    columns = {"survival": survival, "ci_low": band.iloc[:, 0], "ci_high": band.iloc[:, 1]}
-    columns |= {"at_risk": counts["at_risk"], "events": counts["observed"], "censored": counts["censored"]}
-    return pd.DataFrame(columns).rename_axis("time").reset_index()
+    time, rank = np.unique(np.r_[0, outcome.time], return_inverse=True)
+    ended, events = (np.bincount(rank[1:], own, len(time)).astype(int) for own in (None, outcome.event))
+    curve = ecdf(CensoredData.right_censored(outcome.time, ~outcome.event)).sf  # lifelines' takes ten times as long
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of the interval where the curve is at 1 or 0
+        survival, band = curve.evaluate(time), curve.confidence_interval(method="log-log")
+    low, high = (np.where(survival == 1, 1, end.evaluate(time)) for end in (band.low, band.high))
+    columns = {"time": time.astype(float), "survival": survival, "ci_low": low, "ci_high": high}
+    return pd.DataFrame(columns | {"at_risk": ended[::-1].cumsum()[::-1], "events": events, "censored": ended - events})
 
 
 def log_rank(groups: np.ndarray, outcome: Survival) -> tuple[float, int]:

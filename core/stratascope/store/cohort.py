@@ -15,6 +15,8 @@ from stratascope.errors import InputError, some
 from stratascope.outcomes import Classes, Outcome, Survival
 from stratascope.store.database import Database
 
+_CELLS_FOR_QUANTILES = 500_000
+
 
 @dataclass(frozen=True)
 class OutcomeInfo:
@@ -143,12 +145,19 @@ class Cohort(Database):
             yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
 
     def marker_quantiles(self, marker: str, samples: pd.Index) -> pd.DataFrame:
-        """For each batch, one marker's mean and its 5th, 25th, 50th, 75th and 95th percentiles."""
-        column = f"m{self.markers.index(marker)}"
+        """For each batch, one marker's mean and its 5th, 25th, 50th, 75th and 95th percentiles.
+
+        Of very many cells it takes an even sample.
+        """
+        column, step = (
+            f"m{self.markers.index(marker)}",
+            self.samples.loc[samples, "cells"].sum() // _CELLS_FOR_QUANTILES + 1,
+        )
         boxes = self.query(
             f"SELECT coalesce(batch, 'All cells') AS batch, avg({column}) AS mean, "
             f"quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
-            f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL AND {among(samples)} "
+            f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL AND {among(samples)} AND cell % "
+            f"{step} = 0 "
             "GROUP BY ALL ORDER BY batch"
         )
         return boxes[["batch", "mean"]].join(

@@ -119,6 +119,10 @@ class Run(StoredRun):
 
     def survival(self) -> pd.DataFrame:
         """Predicted survival: a row a patient, a column a time."""
+        return self._survival.copy()
+
+    @cached_property
+    def _survival(self) -> pd.DataFrame:
         wide = self.table("survival").pivot(index="patient_id", columns="time", values="probability")
         return wide.loc[self.patients.index]
 

@@ -1,0 +1,39 @@
+"""The slower statistics, remembered by their inputs, since a page runs again at every click."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import pandas as pd
+import streamlit as st
+
+from stratascope.outcomes import Classes, Survival
+from stratascope.stats import cox, risk, testing
+from stratascope.store.cohort import Cohort
+from stratascope.store.run import Run
+
+
+def _kinds(table: pd.DataFrame) -> list[object]:
+    return [(name, list(getattr(kind, "categories", [str(kind)]))) for name, kind in table.dtypes.items()]
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_KEYS: dict[Any, Callable[[Any], Any]] = {
+    Run: lambda run: str(run.path),
+    Cohort: lambda cohort: cohort.identity,
+    Survival: lambda outcome: (outcome.time, outcome.event),
+    Classes: lambda outcome: (outcome.label, outcome.names),
+    pd.Index: lambda index: index.tolist(),
+    pd.Series: lambda series: series.to_frame(),
+    # Streamlit's own hash of a table overlooks its categories' order, and samples long ones.
+    pd.DataFrame: lambda table: (_kinds(table), pd.util.hash_pandas_object(table).to_numpy().tobytes()),
+}
+
+
+def remembered(function: Function, spinner: str | bool = False) -> Function:
+    return cast(Function, st.cache_data(max_entries=32, hash_funcs=_KEYS, show_spinner=spinner)(function))
+
+
+hazard_ratios = remembered(cox.hazard_ratios)
+compare_groups = remembered(testing.compare_groups)
+clinical_risk = remembered(risk.clinical_risk)
+marker_quantiles = remembered(Cohort.marker_quantiles)
