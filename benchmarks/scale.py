@@ -96,10 +96,11 @@ def viewers(count=20, clicks=10):
         with visiting(url) as visitor:
             for page in rng.choice([*CORE_PAGES, "cohort", "stratification", "patient"], clicks):
                 time.sleep(rng.uniform(2, 8))
-                started, text = time.perf_counter(), visitor.open(page, f"filter=age+from+0+to+{age}")
+                started, text = time.perf_counter(), visitor.open(f"{page}?filter=age+from+0+to+{age}").text
                 waits.append(time.perf_counter() - started)
                 sizes.append(family_gigabytes(server))
                 assert f" {(ages <= age).sum():,} of 1,000 patients" in text
+                assert not [alert for alert in visitor.all("alert") if alert.format == alert.ERROR]
 
     job = new_job(workspace).submit("Train", "train", cohort="large", outcome="os", settings={})
     try:

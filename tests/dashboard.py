@@ -60,7 +60,7 @@ class Viewer:
                 const busy = state !== 'notRunning' || !document.querySelector('h1')
                     || document.querySelector('[data-testid=stSkeleton], [data-stale=true]');
                 if (busy || !window.calmSince) window.calmSince = performance.now();
-                const calm = !busy && performance.now() - window.calmSince > 600;
+                const calm = !busy && performance.now() - window.calmSince > 400;
                 if (calm) window.calmSince = null;
                 return calm;
             }""",
@@ -146,27 +146,37 @@ def viewing(width=1400, height=1000, **context):
 
 
 class Visitor:
-    """A session without a browser, for when there are too many for browsers."""
+    """A session without a browser, which is far quicker where what is sent matters and not how it is drawn."""
 
     def __init__(self, socket):
-        self.socket = socket
+        self.socket, self.elements = socket, []
 
-    def open(self, page, query=""):
-        """The page's text, once the server has sent all of it."""
-        message, texts = BackMsg(), []
-        message.rerun_script.page_name, message.rerun_script.query_string = page, query
+    def open(self, view):
+        message, self.elements = BackMsg(), []
+        message.rerun_script.page_name, _, message.rerun_script.query_string = view.partition("?")
         self.socket.send(message.SerializeToString())
         while not (answer := ForwardMsg.FromString(self.socket.recv(PATIENCE_MS / 1000))).HasField("script_finished"):
-            element = answer.delta.new_element
-            assert not element.HasField("exception")
-            assert element.alert.format != element.alert.ERROR, element.alert.body
-            texts.append(element.markdown.body)
-        return " ".join(texts)
+            assert not answer.HasField("page_not_found")
+            self.elements.append(answer.delta.new_element)
+        assert self.all("exception") == []
+        return self
+
+    def all(self, kind):
+        return [getattr(element, kind) for element in self.elements if element.HasField(kind)]
+
+    @property
+    def text(self):
+        return " ".join(one.body for one in (*self.all("markdown"), *self.all("alert"))).replace("\\", "")
 
 
 @contextmanager
-def visiting(url):
+def visiting(url, cookies=()):
+    headers = {"Cookie": "; ".join(f"{cookie['name']}={cookie['value']}" for cookie in cookies)}
     with connect(
-        f"ws{url.removeprefix('http')}/_stcore/stream", max_size=None, proxy=None, ping_interval=None
+        f"ws{url.removeprefix('http')}/_stcore/stream",
+        max_size=None,
+        proxy=None,
+        ping_interval=None,
+        additional_headers=headers,
     ) as socket:
         yield Visitor(socket)

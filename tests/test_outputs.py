@@ -10,7 +10,7 @@ import scanpy
 import squidpy
 from cohorts import OPTIONS, QUICK, small_cohort
 from stratascope.api import ImportOptions, InputError
-from stratascope.workflows.exporting import write_csv
+from stratascope.readers.tables import write_csv
 
 EXPORTED = ["predictions", "embeddings", "survival", "importance", "edges", "feature-masks", "baselines"]
 

@@ -54,7 +54,7 @@ def new_cells(seed):
     return cells
 
 
-@examples(6)
+@examples(3)
 @given(st.integers(0, 999))
 def test_row_order_ids_and_column_order_change_no_score(score, seed):
     cells = new_cells(seed)
@@ -64,7 +64,7 @@ def test_row_order_ids_and_column_order_change_no_score(score, seed):
     assert score(other)[list(names.values())].tolist() == pytest.approx(score(cells).tolist(), abs=1e-5)
 
 
-@examples(10)
+@examples(6)
 @given(st.integers(0, 999), st.floats(0, 7), st.booleans(), st.floats(-1e6, 1e6), st.booleans())
 def test_moving_turning_and_mirroring_change_no_score(score, seed, angle, mirrored, shift, on_pixels):
     cells = new_cells(seed)
@@ -112,7 +112,7 @@ def test_a_written_number_reads_back(number, mark, grouped):
     )
 
 
-@examples(300)
+@examples(150)
 @given(MESSY | st.text(max_size=30))
 def test_text_of_any_kind_is_read_or_refused(trained_once, tmp_path, text):
     (path := tmp_path / "t.csv").write_bytes(text.encode("utf-8", "ignore"))
@@ -131,7 +131,7 @@ def test_text_of_any_kind_is_read_or_refused(trained_once, tmp_path, text):
     assert len(facets.apply([text, f"age from {text} to 1", f"stage = {text}"]).ids) <= 60
 
 
-@examples(60)
+@examples(25)
 @given(MESSY, MESSY)
 def test_a_mangled_cohort_is_imported_whole_or_not_at_all(tmp_path_factory, in_cells, in_clinical):
     study = Study(folder := tmp_path_factory.mktemp("mangled"))

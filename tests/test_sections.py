@@ -167,18 +167,10 @@ def test_an_encoder_from_a_folder_gives_class_and_mean_tokens_and_is_cached(shee
     model = Dinov2Model(Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, patch_size=56)).eval()
     model.save_pretrained(tmp_path / "tiny")
     image = sheet.with_name("S0-01.jpg")
-    encode = partial(
-        encoder.encode_spots,
-        image,
-        np.array([[112.0, 122]]),
-        [224],
-        str(tmp_path / "tiny"),
-        tmp_path,
-        lambda share: None,
-    )
+    encode = encoder.Crops(image, np.array([[112.0, 122]]), 224, str(tmp_path / "tiny"), tmp_path / "cache").encoded
     pixels = (np.asarray(Image.open(image))[10:234, :224] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     tokens = model(torch.tensor(pixels).float().permute(2, 0, 1)[None]).last_hidden_state[0].detach().numpy()
-    assert encode()[0, 0] == pytest.approx(np.r_[tokens[0], tokens[1:].mean(axis=0)], abs=0.05)
+    assert encode()[0] == pytest.approx(np.r_[tokens[0], tokens[1:].mean(axis=0)], abs=0.05)
     monkeypatch.delattr(encoder, "Slide")
     assert encode().shape == (1, 1, 16)
 
@@ -191,9 +183,7 @@ def test_a_gated_encoder_says_how_to_obtain_it(sheet, tmp_path, monkeypatch):
 
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", gated)
     with pytest.raises(InputError, match="accept its terms"):
-        encoder.encode_spots(
-            sheet.with_name("S0-01.jpg"), np.zeros((1, 2)), [9], "lab/gated", tmp_path, lambda share: None
-        )
+        encoder.Crops(sheet.with_name("S0-01.jpg"), np.zeros((1, 2)), 9, "lab/gated", tmp_path).encoded()
 
 
 def test_string_is_downloaded_and_read_by_symbol(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from dashboard import expect, free_port, serving, viewing
+from dashboard import expect, free_port, serving, viewing, visiting
 from provider import CLIENT, SECRET, providing
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
@@ -82,21 +82,10 @@ def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
 
 
 def assert_nothing_can_change(viewer, url):
-    for name in (
-        "import",
-        "runs",
-        "predict",
-        "sections",
-        "share",
-        "evidence",
-        "map",
-        "tissue",
-        "regions?tab=Neighbourhoods",
-    ):
-        viewer.open(f"{url}/{name}")
-        labels = " ".join(viewer.main.locator("button, summary").all_inner_texts())
-        changing = ("Train", "Import", "Evaluate", "Delete", "Rename", "Predict", "Make", "Cluster", "Compute", "Add")
-        assert [word for word in changing if word in labels] == []
+    with visiting(url, viewer.page.context.cookies()) as visitor:
+        for view in (*PAGES, "regions?tab=Neighbourhoods"):
+            assert {button.label for button in visitor.open(view).all("button")} <= {"Add the filter", "Open this run"}
+            assert visitor.all("file_uploader") == []
     assert viewer.page.request.put(f"{url}/_stcore/upload_file/a/b").text().count("not upload") == 1
     viewer.open(f"{url}/groups?tab=Make+and+manage").type("Or paste", "P001").type("Name for", "Mine")
     assert "for this visit only" in viewer.click("Save as a group").text

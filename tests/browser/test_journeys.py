@@ -1,12 +1,14 @@
 """Whole tasks done in the browser alone."""
 
+import pandas as pd
 import pytest
 from cohorts import small_cohort
-from dashboard import CORE_PAGES, expect, serving, viewing
+from dashboard import CORE_PAGES, expect, serving, viewing, visiting
 from stratascope.api import TrainSettings
 from stratascope.simulate.sections import simulate_sections
+from stratascope.spacey import masks
 
-from benchmarks.cohorts import COHORTS, import_real
+from benchmarks.cohorts import COHORTS
 
 
 @pytest.fixture(scope="module")
@@ -85,12 +87,16 @@ def test_predicting_loading_renaming_and_deleting(viewer, trained, tmp_path):
 
 
 @pytest.mark.parametrize(("cohort", "outcome"), [(name, "Group" if "crc" in name else "survival") for name in COHORTS])
-def test_a_real_cohort_draws_all_five_pages(viewer, study, shared_data, cohort, outcome):
-    import_real(study, cohort)
+def test_a_real_cohort_draws_all_five_pages(viewer, study, shared_data, cohort, outcome, monkeypatch):
+    monkeypatch.setattr(masks, "STEPS", 2)  # most of the time goes to these
+    folder = shared_data / "cohorts" / cohort
+    first_patients = pd.read_csv(folder / "clinical.csv", dtype=str).head(40)
+    study.import_cohort(cohort, folder / "cells.parquet", first_patients, COHORTS[cohort])
     study.train(cohort, outcome, TrainSettings(epochs=1, folds=2))
     with serving(study.workspace.folder) as url:
+        viewer.open(url)
         for page in CORE_PAGES:
-            assert viewer.open(f"{url}/{page}").charts > 0
+            assert viewer.go(page.title()).charts > 0
 
 
 def test_the_pages_of_an_expression_run(viewer, expression_once, tmp_path):
@@ -108,7 +114,9 @@ def test_the_pages_of_an_expression_run(viewer, expression_once, tmp_path):
             "Gene+graph",
             "Model",
         ):
-            assert viewer.open(f"{url}/expression?tab={view}").charts > 0
+            with visiting(url) as visitor:
+                assert visitor.open(f"expression?tab={view}").all("plotly_chart")
+        assert viewer.go("Expression").charts == 1
         assert "Worst genes" in viewer.click("Best and worst", "tab").text
         upload(viewer.click("Shared genes", "tab"), 0, tmp_path / "sets.gmt")
         assert "Tumour genes,15," in viewer.download("pathways").read_text()

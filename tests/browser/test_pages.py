@@ -33,11 +33,12 @@ def address(trained_once):
         yield url
 
 
-def test_every_page_has_an_empty_state_under_streamlit_run(viewer, tmp_path):
+def test_every_page_has_an_empty_state_under_streamlit_run(tmp_path):
     command = sys.executable, "-m", "streamlit", "run", "app.py", "--server.headless=true"
     with serving(tmp_path, command=command, port_option="--server.port", cwd=Path(__file__).parents[2]) as url:
         for page in ALL_PAGES:
-            assert viewer.open(f"{url}/{page}").page.get_by_test_id("stAlert").count() == 1
+            with visiting(url) as visitor:
+                assert len(visitor.open(page).all("alert")) == 1
 
 
 @pytest.mark.parametrize(
@@ -59,8 +60,9 @@ def test_every_page_has_an_empty_state_under_streamlit_run(viewer, tmp_path):
         *(f"regions?tab={tab}" for tab in ("Cell+types", "Zones", "Contacts", "Feature+mask")),
     ],
 )
-def test_a_direct_link_draws(viewer, address, view):
-    assert viewer.open(f"{address}/{view}").charts > 0
+def test_a_direct_link_gives_figures(address, view):
+    with visiting(address) as visitor:
+        assert visitor.open(view).all("plotly_chart")
 
 
 def test_the_server_is_private_and_light(viewer, address):
@@ -122,7 +124,7 @@ def test_viewers_at_once_each_see_their_own_filter(address, trained_once):
 
     def look(age):
         with visiting(address) as visitor:
-            texts = [visitor.open(page, f"filter=age+from+0+to+{age}") for page in CORE_PAGES]
+            texts = [visitor.open(f"{page}?filter=age+from+0+to+{age}").text for page in CORE_PAGES]
         return all(f" {(ages <= age).sum()} of 60 patients" in text for text in texts)
 
     with ThreadPoolExecutor(8) as pool:
@@ -132,7 +134,8 @@ def test_viewers_at_once_each_see_their_own_filter(address, trained_once):
 def test_loaded_outputs_draw_the_same_figures(viewer, trained):
     def figures(url):
         script = "[...document.querySelectorAll('.js-plotly-plot')].map(plot => plot.data)"
-        drawn = {page: viewer.open(f"{url}/{page}").page.evaluate(script) for page in CORE_PAGES}
+        viewer.open(url)
+        drawn = {page: viewer.go(page.title()).page.evaluate(script) for page in CORE_PAGES}
         return drawn | {"calibration": drawn["calibration"][0]}  # the other figure names the model
 
     with serving(trained.workspace.folder) as url:
@@ -143,11 +146,11 @@ def test_loaded_outputs_draw_the_same_figures(viewer, trained):
         assert "survival, loaded" in viewer.text
 
 
-def test_scores_alone_not_held_out(viewer, trained):
+def test_scores_alone_not_held_out(trained):
     scores = trained.table("small", "predictions")[["patient_id", "score"]].assign(cluster="only")
     trained.load_outputs("small", scores, held_out="unknown", outcome="survival")
-    with serving(trained.workspace.folder) as url:
-        texts = {page: viewer.open(f"{url}/{page}").text for page in (*ALL_PAGES[:8], "stratification", "patient")}
+    with serving(trained.workspace.folder) as url, visiting(url) as visitor:
+        texts = {page: visitor.open(page).text for page in (*ALL_PAGES[:8], "stratification", "patient")}
     assert not [page for page, text in texts.items() if "p = " in text or "p < " in text or "C-index" in text]
     assert "needs embeddings" in texts["map"]
     assert "only one cluster" in texts["survival"]
@@ -163,11 +166,13 @@ def test_users_text_stays_text(viewer, study, tmp_path):
     study.import_cohort("c", cells, clinical, ImportOptions(**vars(OPTIONS) | {"markers": [nasty, "PanCK", "SMA"]}))
     study.train("c", "response", QUICK)
     with serving(study.workspace.folder) as url:
-        for page in ("", *CORE_PAGES, "regions", "quality", "cohort", "gallery", "groups", "stratification", "patient"):
-            viewer.open(f"{url}/{page}")
+        viewer.open(url)
+        others = "regions", "quality", "cohort", "gallery", "groups", "stratification", "patient", "overview"
+        for page in (*CORE_PAGES, *others):
+            viewer.go(page.title())
             assert viewer.main.locator(INJECTED).count() == 0
-        assert nasty in viewer.open(f"{url}/markers").text
-        assert f"'={nasty}" in pd.read_csv(viewer.open(f"{url}/map").download("map"))["patient_id"].tolist()
+        assert nasty in viewer.go("Markers").text
+        assert f"'={nasty}" in pd.read_csv(viewer.go("Map").download("map"))["patient_id"].tolist()
         viewer.open(f"{url}/groups?tab=Make+and+manage").type("Or paste", f"={nasty}\nP002").type("Name for", group)
         viewer.click("Save as a group").follow("Compare it", "Groups")
         assert f"{group}: 2 " in viewer.text

@@ -85,7 +85,7 @@ def saving_form(cohort: Cohort, patients: pd.Index, made: str, origin: Origin, k
             st.error(plain(error))
         else:
             st.success(plain(f"Saved '{group.name}'{'' if may_change() else ', for this visit only'}."))
-            link("groups", "Compare it", group=SAVED_GROUPS, saved=[group.name])
+            link("groups", "Compare it", group=SAVED_GROUPS, saved=[group.name], tab="Compare")
 
 
 def say_if_one_cluster(run: Run) -> None:

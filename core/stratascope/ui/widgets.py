@@ -16,7 +16,20 @@ from stratascope.readers.tables import write_csv
 
 _QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
 _ONE, _MANY = "set.", "all."
-_LINKED = ("group", "saved", "compare", "sample", "patient", "region", "left", "right", "layer", "type", "touching")
+_LINKED = (
+    "group",
+    "saved",
+    "compare",
+    "sample",
+    "patient",
+    "region",
+    "left",
+    "right",
+    "layer",
+    "type",
+    "touching",
+    "tab",
+)
 _can_save = cache(can_save)
 
 
