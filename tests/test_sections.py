@@ -172,7 +172,7 @@ def test_an_encoder_from_a_folder_gives_class_and_mean_tokens_and_is_cached(shee
     tokens = model(torch.tensor(pixels).float().permute(2, 0, 1)[None]).last_hidden_state[0].detach().numpy()
     assert encode()[0] == pytest.approx(np.r_[tokens[0], tokens[1:].mean(axis=0)], abs=0.05)
     monkeypatch.delattr(encoder, "Slide")
-    assert encode().shape == (1, 1, 16)
+    assert encode().shape == (1, 16)
 
 
 def test_a_gated_encoder_says_how_to_obtain_it(sheet, tmp_path, monkeypatch):

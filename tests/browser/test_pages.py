@@ -151,10 +151,11 @@ def test_scores_alone_not_held_out(trained):
     trained.load_outputs("small", scores, held_out="unknown", outcome="survival")
     with serving(trained.workspace.folder) as url, visiting(url) as visitor:
         texts = {page: visitor.open(page).text for page in (*ALL_PAGES[:8], "stratification", "patient")}
+        curves = visitor.open("survival").all("plotly_chart")[0].spec
     assert not [page for page, text in texts.items() if "p = " in text or "p < " in text or "C-index" in text]
     assert "needs embeddings" in texts["map"]
     assert "only one cluster" in texts["survival"]
-    assert "High score" in texts["survival"]
+    assert "High score" in curves
 
 
 def test_users_text_stays_text(viewer, study, tmp_path):
@@ -179,7 +180,7 @@ def test_users_text_stays_text(viewer, study, tmp_path):
         for page in ("Survival", "Markers", "Gallery", "Cohort"):
             viewer.go(page)
             assert viewer.main.locator(INJECTED).count() == 0
-        assert f"'{group}" in pd.read_csv(viewer.go("Survival").download("kaplan-meier"))["group"].tolist()
+        assert f"'{group}" in pd.read_csv(viewer.go("Survival").download("rates"))["group"].tolist()
     study.report("c", tmp_path / "report.html", ShareOptions(keep_ids=True))
     page = viewer.page
     page.goto((tmp_path / "report.html").as_uri())
