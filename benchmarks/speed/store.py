@@ -31,7 +31,7 @@ def importing(patients):
 
 
 def markers():
-    """scanpy starts with the cells in memory, and ours with the run's file unopened."""
+    """scanpy starts with the cells in memory, and ours reads the sums by patient that a run stores."""
     study = Study(imported("million", [10_000] * 100, 40))
     cells, patients = study.table("million", "cells"), study.table("million", "patients")[["patient_id"]]
     study.load_outputs("million", patients.assign(score=np.arange(100.0)), held_out="no")

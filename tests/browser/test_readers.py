@@ -111,7 +111,9 @@ def test_a_large_sample_is_a_picture_over_its_image_until_zoomed_in(viewer, stud
 
 def test_a_figure_saves_for_a_journal(viewer, address):
     viewer.open(f"{address}/survival")
-    assert "Number at risk" in viewer.download("kaplan-meier", "svg").read_text()
+    drawing = viewer.download("kaplan-meier", "svg").read_text()
+    assert "Number at risk" in drawing
+    assert not re.search(r"rgb\(0, 0, [1-9]\d?\)", drawing)  # Streamlit's stand-ins for its theme's colours
     assert viewer.download("kaplan-meier", "pdf").read_bytes().startswith(b"%PDF")
     assert Image.open(viewer.download("kaplan-meier", "png")).width > 3000
 

@@ -22,7 +22,7 @@ CHART_CONFIG = {"displaylogo": False, "showSendToCloud": False, "toImageButtonOp
 UNSEEN = {"mode": "markers", "opacity": 0, "showlegend": False}
 LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 _MARGIN = {"l": 10, "r": 10, "t": 30, "b": 10}
-_TEMPLATE = {"layout": {"font": {"size": 13}, "xaxis": {"automargin": True}, "yaxis": {"automargin": True}}}
+_TEMPLATE = {"layout": {"font": {"size": 13}, "hovermode": "closest", "xaxis": {"automargin": True}, "yaxis": {"automargin": True}}}
 
 
 def text(value: object) -> str:
@@ -60,7 +60,8 @@ def styled(
     figure: go.Figure, *, x: str | None = None, y: str | None = None, height: int = 420, **layout: Any
 ) -> go.Figure:
     titles = {f"{axis}axis_title": text(title) for axis, title in (("x", x), ("y", y)) if title}
-    return figure.update_layout(template=_TEMPLATE, height=height, margin=_MARGIN, **titles, **layout)
+    figure.layout.template = _TEMPLATE  # `update_layout` would merge it into the process's default
+    return figure.update_layout(height=height, margin=_MARGIN, **titles, **layout)
 
 
 def axis_suffix(number: int) -> str:
