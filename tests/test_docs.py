@@ -70,7 +70,7 @@ def test_links_lead_somewhere():
         for file, heading in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
             text = (page.parent / file if file else page).read_text(errors="ignore")
             assert not heading or heading in [
-                own.lower().replace(" ", "-") for own in re.findall("^#+ (.*)", text, re.M)
+                re.sub(r"[^\w-]", "", own.lower().replace(" ", "-")) for own in re.findall("^#+ (.*)", text, re.M)
             ]
 
 

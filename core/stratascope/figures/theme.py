@@ -22,7 +22,14 @@ CHART_CONFIG = {"displaylogo": False, "showSendToCloud": False, "toImageButtonOp
 UNSEEN = {"mode": "markers", "opacity": 0, "showlegend": False}
 LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 _MARGIN = {"l": 10, "r": 10, "t": 30, "b": 10}
-_TEMPLATE = {"layout": {"font": {"size": 13}, "hovermode": "closest", "xaxis": {"automargin": True}, "yaxis": {"automargin": True}}}
+_TEMPLATE = {
+    "layout": {
+        "font": {"size": 13},
+        "hovermode": "closest",
+        "xaxis": {"automargin": True},
+        "yaxis": {"automargin": True},
+    }
+}
 
 
 def text(value: object) -> str:
