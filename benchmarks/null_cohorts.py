@@ -65,8 +65,10 @@ def rejections(kind, cohorts, effect=0.0, label=None):
 
 def main(cohorts=300):
     show(f"{cohorts} null cohorts, two classes", rejections("null", cohorts, label="response"))
-    show(f"{cohorts} null cohorts, survival", rejections("null", cohorts))
-    show(f"{cohorts // 5} cohorts with a log hazard ratio of 0.7 a deviation", rejections("contact", cohorts // 5, 0.7))
+    show(f"{cohorts // 2} null cohorts, survival", rejections("null", cohorts // 2))
+    show(
+        f"{cohorts // 10} cohorts with a log hazard ratio of 0.7 a deviation", rejections("contact", cohorts // 10, 0.7)
+    )
 
 
 if __name__ == "__main__":
