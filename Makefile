@@ -29,7 +29,7 @@ browser: install
 		|| $(BIN)/playwright install chromium
 
 test: browser
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from stratascope.readers.access import SignIn
+from stratascope.spacey import masks
 
 TOP = Path(__file__).parents[1]
 
@@ -16,6 +17,7 @@ TOP = Path(__file__).parents[1]
 @pytest.fixture(autouse=True)
 def in_a_new_folder(monkeypatch, tmp_path):
     shutil.copytree(TOP / "data" / "example", tmp_path / "data" / "example")
+    monkeypatch.setattr(masks, "STEPS", 2)  # most of the time goes to these
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STRATASCOPE_WORKSPACE", str(tmp_path / "workspace"))
 

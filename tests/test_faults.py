@@ -66,7 +66,7 @@ def dies(study, moment, *arguments):
 
 def test_an_import_killed_at_any_step_leaves_all_or_nothing(trained, trained_once, files):
     outcomes = set()
-    for moment in (1, 2, 4, 8, 10, 11):
+    for moment in (1, 2, 4, 8, 11, 12):
         killed = dies(trained, moment, "import", *files, "--name", f"c{moment}")
         if made := f"c{moment}" in trained.workspace.cohort_names():
             assert len(trained.table(f"c{moment}", "cells")) == len(pd.read_csv(files[0]))
