@@ -111,8 +111,8 @@ def gather(judges: Sequence[Judge], pieces: Sequence[np.ndarray]) -> np.ndarray:
     return np.concatenate(pieces)[np.argsort(np.concatenate([judge.patients for judge in judges]))]
 
 
-def score_each(cases: Sequence[tuple[Model, Tissue]], done: Done = lambda share: None) -> list[Scored]:
-    return each(lambda case: case[0].score(case[1]), cases, done)
+def score_each(cases: Sequence[tuple[Model, Tissue]]) -> list[Scored]:
+    return each(lambda case: case[0].score(case[1]), cases)
 
 
 def align(views: Sequence[Scored], judges: Sequence[Judge]) -> list[np.ndarray]:

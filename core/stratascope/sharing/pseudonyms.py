@@ -2,6 +2,7 @@
 
 import hmac
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -70,15 +71,19 @@ def identifying(values: pd.Series, ids: set[str]) -> str | None:
     return "ids"
 
 
+def _held_in(cohort: Cohort, columns: Iterable[str]) -> dict[str, str | None]:
+    clinical = cohort.clinical
+    ids = {*clinical.index, *cohort.samples["sample_id"]}
+    return {name: identifying(clinical[name], ids) for name in columns}
+
+
 def shareable_columns(cohort: Cohort) -> list[str]:
-    ids = {*cohort.clinical.index, *cohort.samples["sample_id"]}
-    return [str(name) for name, values in cohort.clinical.items() if not identifying(values, ids)]
+    return [name for name, held in _held_in(cohort, cohort.clinical).items() if not held]
 
 
 def check_columns(cohort: Cohort, columns: list[str]) -> None:
-    ids = {*cohort.clinical.index, *cohort.samples["sample_id"]}
-    for name in columns:
-        if held := identifying(cohort.clinical[name], ids):
+    for name, held in _held_in(cohort, columns).items():
+        if held:
             raise InputError(
                 f"The column '{name}' seems to hold {held}, which would undo the pseudonyms. Leave it out, or send "
                 "the real ids too with --keep-ids."

@@ -136,11 +136,9 @@ class Database:
         connection.execute("USE this; SET enable_progress_bar = false; SET enable_external_access = false")
         return connection
 
-    def query(self, sql: str, parameters: Sequence[Any] = (), **others: Path) -> pd.DataFrame:
-        with self._naming_damage():
-            cursor = self.connect({}, **others) if others else _kept_open(self, _version_of(self.path)).cursor()
-            with cursor:
-                return cursor.execute(f"USE this; SET enable_progress_bar = false; {sql}", parameters).df()
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
+        with self._naming_damage(), _kept_open(self, _version_of(self.path)).cursor() as cursor:
+            return cursor.execute(f"USE this; SET enable_progress_bar = false; {sql}", parameters).df()
 
     def stream(self, sql: str, **others: Path) -> Iterator[pd.DataFrame]:
         """A large result in pieces; always at least one, so that the columns are known."""
