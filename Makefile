@@ -1,6 +1,7 @@
-PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
+UV := .uv/bin/uv
+# TORCH=cpu takes PyTorch's own build for processors, in place of PyPI's.
+TORCH ?=
 
 .PHONY: demo serve install browser test lint format benchmarks
 
@@ -10,15 +11,17 @@ demo: install
 serve: install
 	$(BIN)/stratascope serve
 
-install: $(INSTALLED)
+install: .venv/installed
 
-# torch goes first and pinned: left to the resolver, it comes as a GPU build of several gigabytes.
-$(INSTALLED): requirements.txt pyproject.toml
-	@echo "Installing into .venv. This downloads about 1 GB, once."
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --upgrade pip
-	$(BIN)/pip install $(PIP_FLAGS) torch==2.13.0
-	$(BIN)/pip install $(PIP_FLAGS) --editable ".[dev]"
+# Any python3 will do for uv. It runs from /, where .python-version does not send pyenv to a Python that it may lack.
+$(UV):
+	cd / && python3 -m venv "$(CURDIR)/.uv"
+	.uv/bin/pip install --quiet uv
+
+.venv/installed: requirements.txt pyproject.toml .python-version | $(UV)
+	@echo "Installing into .venv, once. On Linux that takes 7 GB, most of it for GPUs; TORCH=cpu leaves that part out."
+	$(UV) venv --clear .venv
+	$(UV) pip install --python .venv $(if $(TORCH),--torch-backend $(TORCH)) --editable ".[dev]"
 	touch $@
 
 # The browser tests use the system's Chromium, or else Playwright's own.

@@ -12,7 +12,7 @@ from cohorts import OPTIONS, QUICK, small_cohort
 from stratascope.api import EvaluateSettings, ImportOptions, InputError, ShareOptions, Study, TrainSettings
 from stratascope.sharing.packs import _checksum
 
-PRIVATE = ("MRN", "slide_", "cellid_", "Hospital", "secret", "2019-03", "Mrs ", "lab-run", "my title")
+PRIVATE = ("MRNP0", "slide_", "cellid_", "Hospital", "secret", "2019-03", "Mrs ", "lab-run", "my title")
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -35,12 +35,11 @@ __all__ = [
     "Study",
     "TrainSettings",
 ]
-Data: TypeAlias = "str | Path | pd.DataFrame | AnnData"
-Method = TypeVar("Method", bound=Callable[..., Any])
+type Data = str | Path | pd.DataFrame | AnnData
 SCHEDULER_VARIABLE = "STRATASCOPE_SCHEDULER"
 
 
-def _as_list(data: "Data | Sequence[Data]") -> "list[Data]":
+def _as_list(data: Data | Sequence[Data]) -> list[Data]:
     return list(data) if isinstance(data, list | tuple) else [data]
 
 
@@ -52,9 +51,9 @@ def _report(cohort: Cohort) -> list[str]:
     return cohort.meta["notes"] + [f"Warning: {warning}" for warning in cohort.meta["warnings"]]
 
 
-def _distributed(method: Method) -> Method:
+def _distributed[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
-    def on_the_studys_cluster(study: "Study", *arguments: Any, **options: Any) -> Any:
+    def on_the_studys_cluster(study: Study, *arguments: Any, **options: Any) -> Any:
         from stratascope.evaluation.parallel import on_cluster
 
         with on_cluster(study._scheduler):
@@ -83,7 +82,7 @@ class Study:
     def import_cohort(
         self,
         name: str,
-        cells: "Data | Sequence[Data]",
+        cells: Data | Sequence[Data],
         clinical: str | Path | pd.DataFrame | None = None,
         options: ImportOptions | None = None,
     ) -> list[str]:
@@ -183,7 +182,7 @@ class Study:
     def load_outputs(
         self,
         cohort: str,
-        outputs: "Data | Sequence[Data]",
+        outputs: Data | Sequence[Data],
         *,
         held_out: str,
         outcome: str | None = None,
@@ -243,7 +242,7 @@ class Study:
 
         return exporting.whole(exporting.export_table(self.workspace, cohort, name, run))
 
-    def to_anndata(self, cohort: str, name: str = "predictions", *, run: str | None = None) -> "AnnData":
+    def to_anndata(self, cohort: str, name: str = "predictions", *, run: str | None = None) -> AnnData:
         """'predictions' has a row a patient, and 'importance' a row a cell. Sections have a row a spot."""
         from stratascope.workflows import exporting
 

@@ -11,8 +11,8 @@ from dashboard import serving, viewing
 TOP = Path(__file__).parents[2]
 
 
-def pip(*arguments):
-    subprocess.run([sys.executable, "-m", "pip", *arguments, "--no-deps", "--quiet"], check=True)
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", *arguments, "--python", sys.executable, "--quiet"], check=True)
 
 
 def servers():
@@ -20,7 +20,7 @@ def servers():
 
 
 def installed_tissue_page(source, folder, workspace, command):
-    pip("install", source, "--target", folder)
+    uv("pip", "install", source, "--no-deps", "--target", folder)
     launch = sys.executable, folder / "bin" / "stratascope", command, "--no-browser"
     with (
         serving(workspace, command=launch, cwd=folder.parent, env={"PYTHONPATH": str(folder)}) as url,
@@ -32,7 +32,7 @@ def installed_tissue_page(source, folder, workspace, command):
 
 
 def test_the_demo_from_a_wheel(tmp_path):
-    pip("wheel", TOP, "--wheel-dir", tmp_path)
+    uv("build", TOP, "--wheel", "--out-dir", tmp_path)
     text = installed_tissue_page(next(tmp_path.glob("*.whl")), tmp_path / "site", tmp_path / "workspace", "demo")
     assert "Simulated data" in text
 

@@ -128,7 +128,7 @@ class Judged:
     scored: Sequence[Scored]
 
     @classmethod
-    def of(cls, tissue: Tissue, judges: Sequence[Judge]) -> "Judged":
+    def of(cls, tissue: Tissue, judges: Sequence[Judge]) -> Judged:
         return cls(judges, score_each([(judge.model, tissue.only(judge.patients)) for judge in judges]))
 
     def _gather(self, pieces: Sequence[np.ndarray]) -> np.ndarray:

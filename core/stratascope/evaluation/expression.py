@@ -107,7 +107,7 @@ class Plan:
     folds: np.ndarray
 
     @classmethod
-    def of(cls, spots: pd.DataFrame, is_measured: np.ndarray, settings: ExpressionSettings) -> "Plan":
+    def of(cls, spots: pd.DataFrame, is_measured: np.ndarray, settings: ExpressionSettings) -> Plan:
         units, folds = holdout.units(spots, settings.seed), np.full(len(spots), UNMEASURED)
         kind, folds[is_measured] = holdout.split(
             units[is_measured], settings.hold_out, holdout.MOST_FOLDS, or_finer=not settings.hold_out

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from joblib import cpu_count
@@ -15,8 +15,6 @@ from threadpoolctl import threadpool_limits
 
 from stratascope.errors import InputError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Done = Callable[[float], None]  # hears the share that is finished
 _CONNECT_SECONDS = 15
 _WORKER_SECONDS = 900  # a cluster's queue can be slow to start the first
@@ -67,13 +65,13 @@ def slots() -> int:
     return max(1, sum(_cluster.get().nthreads().values())) if is_on_cluster() else cpu_count()
 
 
-def _on_worker(work: Callable[[Item], Result], item: Item) -> Result:
+def _on_worker[Item, Result](work: Callable[[Item], Result], item: Item) -> Result:
     torch.set_num_threads(1)
     threadpool_limits(1)
     return work(item)
 
 
-def streamed(
+def streamed[Item, Result](
     work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None, most_at_once: int = 2**16
 ) -> Iterator[Result]:
     """The results in order. Only a few are made ahead, so that they need not all fit in memory.
@@ -99,5 +97,7 @@ def streamed(
         executor.shutdown(wait=False)
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None) -> list[Result]:
+def each[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None
+) -> list[Result]:
     return list(streamed(work, items, done))

@@ -32,7 +32,7 @@ def _dots(graph: Graph, left: Tensor, right: Tensor) -> Tensor:
 
 class _Sum(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, sent: Tensor, weight: Tensor | None, own: "CompiledNeighbours", directed: bool) -> Tensor:
+    def forward(ctx: Any, sent: Tensor, weight: Tensor | None, own: CompiledNeighbours, directed: bool) -> Tensor:
         ctx.own, ctx.directed = own, directed
         ctx.save_for_backward(sent, weight)
         return _total(own.graph, weight, sent)
@@ -66,7 +66,7 @@ class _Max(torch.autograd.Function):
 
 class _Dots(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor, own: "CompiledNeighbours") -> Tensor:
+    def forward(ctx: Any, left: Tensor, right: Tensor, own: CompiledNeighbours) -> Tensor:
         ctx.own = own
         ctx.save_for_backward(left, right)
         return _dots(own.graph, left, right)
@@ -79,7 +79,7 @@ class _Dots(torch.autograd.Function):
 
 class _LeakyDots(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, left: Tensor, right: Tensor, along: Tensor, own: "CompiledNeighbours") -> Tensor:
+    def forward(ctx: Any, left: Tensor, right: Tensor, along: Tensor, own: CompiledNeighbours) -> Tensor:
         ctx.own = own
         ctx.save_for_backward(left, right, along)
         return _run(reducers(left.shape[1]).leaky_dots, own.graph, [left, right, along], own.graph.indices.shape)

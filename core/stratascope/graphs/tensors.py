@@ -4,13 +4,12 @@ import json
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors.numpy import load, save
 
-Module = TypeVar("Module", bound=torch.nn.Module)
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _global_generator = threading.Lock()
 
@@ -38,6 +37,6 @@ def load_groups(stored: bytes) -> tuple[dict[str, dict[str, np.ndarray]], dict[s
     return groups, json.loads(groups.pop("notes")["json"].tobytes())
 
 
-def restored(module: Module, state: Mapping[str, np.ndarray]) -> Module:
+def restored[Module: torch.nn.Module](module: Module, state: Mapping[str, np.ndarray]) -> Module:
     module.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
     return module.eval()

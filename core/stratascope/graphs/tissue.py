@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import Self
 
@@ -29,10 +30,10 @@ class Image:
     def __len__(self) -> int:
         return len(self.xy)
 
-    def load(self) -> "Image":
+    def load(self) -> Image:
         return self
 
-    def among(self, keep: np.ndarray) -> "Image":
+    def among(self, keep: np.ndarray) -> Image:
         kept = (array[keep] for array in (self.values, self.xy, self.cell, self.cell_type))
         return Image(self.sample, *kept, graph=self.graph.among(keep))  # type: ignore[misc]
 
@@ -113,7 +114,7 @@ class Tissue:
 
     def changed(self, change: Callable[[int, Image], Image]) -> tuple[Self, np.ndarray]:
         """Each image as `change` makes it from its position and itself, and the patients who still have cells."""
-        made = self.of(map(change, range(len(self.held)), self.images()), self.patient, self.folder)
+        made = self.of(starmap(change, enumerate(self.images())), self.patient, self.folder)
         return made.picked(np.flatnonzero([len(image) for image in made.held]))
 
 

@@ -33,7 +33,7 @@ class Job:
     def read(self, name: str) -> dict[str, Any]:
         try:
             return json.loads((self.folder / f"{name}.json").read_text("utf-8"))
-        except (FileNotFoundError, ValueError):  # a damaged job counts as interrupted, and hides no other
+        except FileNotFoundError, ValueError:  # a damaged job counts as interrupted, and hides no other
             return {}
 
     def write(self, name: str, **content: Any) -> None:

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 from natsort import natsort_keygen
@@ -24,7 +24,7 @@ from stratascope.store.workspace import Workspace
 
 MOST_CELL_TYPES = 300
 MOST_CALLS_AS_TYPES = 8
-ClinicalInput: TypeAlias = str | Path | pd.DataFrame | None
+type ClinicalInput = str | Path | pd.DataFrame | None
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,7 @@ def from_frame(table: pd.DataFrame, name: str, *, is_text: bool = False) -> Sour
     return Source(name, as_text(table.head(HEAD_ROWS)), lambda _: iter([_arrow(table)]), is_text=is_text)
 
 
-def from_anndata(cells: "AnnData", name: str) -> Source:
+def from_anndata(cells: AnnData, name: str) -> Source:
     """Markers are the variables; positions are `obsm['spatial']`, or else columns of `obs`."""
     if cells.n_vars > MOST_MARKERS:
         raise InputError(f"'{name}' has {cells.n_vars:,} variables, and the limit is {MOST_MARKERS:,}. Select a panel.")
@@ -61,7 +61,7 @@ def from_anndata(cells: "AnnData", name: str) -> Source:
         raise InputError(
             f"'{name}' has variables that share a name: {some(cells.var_names[cells.var_names.duplicated()])}."
         )
-    obs = cells.obs.drop(columns=markers, errors="ignore")
+    obs, matrix = cast(pd.DataFrame, cells.obs).drop(columns=markers, errors="ignore"), cast(Any, cells.X)
     if match_column("cell_id", obs) is None and obs.index.is_unique:
         obs = obs.assign(cell_id=obs.index)
     if "spatial" in cells.obsm:
@@ -70,7 +70,7 @@ def from_anndata(cells: "AnnData", name: str) -> Source:
 
     def chunk(start: int, count: int) -> pd.DataFrame:
         rows = obs.iloc[start : start + count].reset_index(drop=True)
-        values: Any = cells.X[start : start + len(rows)] if markers else None
+        values: Any = matrix[start : start + len(rows)] if markers else None
         dense = values.toarray() if sparse.issparse(values) else values
         return pd.concat([rows, pd.DataFrame(dense, columns=markers)], axis=1) if markers else rows
 
@@ -86,7 +86,7 @@ def from_anndata(cells: "AnnData", name: str) -> Source:
 def _from_spatialdata(path: Path, table_name: str | None) -> Source:
     import spatialdata  # seconds to import, so only on use
 
-    store = spatialdata.read_zarr(path, selection=("labels", "shapes", "tables"))
+    store = spatialdata.read_zarr(path, selection=("labels", "shapes", "tables"))  # type: ignore[arg-type]
     names = [name for name in store.tables if table_name in (None, name)]
     if not names:
         raise InputError(f"'{path.name}' has no table of cells{f' named {table_name}' if table_name else ''}.")
@@ -99,8 +99,8 @@ def _from_spatialdata(path: Path, table_name: str | None) -> Source:
         if "spatial" not in cells.obsm:
             xy = np.full((cells.n_obs, 2), np.nan)
             for element in region.unique():
-                system = next(iter(spatialdata.transformations.get_transformation(store[element], get_all=True)))
-                centres = spatialdata.get_centroids(store[element], coordinate_system=system).compute()
+                systems: Any = spatialdata.transformations.get_transformation(store[element], get_all=True)
+                centres = spatialdata.get_centroids(store[element], coordinate_system=next(iter(systems))).compute()
                 xy[region == element] = centres.reindex(instance[region == element])[["x", "y"]]
             cells.obsm["spatial"] = xy
         cells.obs["image"], cells.obs["cell_id"] = region, instance
@@ -136,7 +136,7 @@ def _from_file(path: Path, options: ImportOptions) -> Source:
             copy = text.plain_copy(scratch / "cells.csv", head.shape[1])
         yield copy
 
-    is_plain = text.encoding in ("ascii", "utf_8") and not text.lines_above_header
+    is_plain = text.encoding == "utf-8" and not text.lines_above_header
     return Source(
         _stem(path),
         head,

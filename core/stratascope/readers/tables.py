@@ -9,15 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import filterfalse, islice
-from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile
 from zlib import error as CompressionError
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
+from bs4 import UnicodeDammit
 from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -56,6 +55,15 @@ def reading(path: Path) -> Iterator[None]:
 
 def _open(path: Path, mode: str, **options: Any) -> IO[Any]:
     return (gzip.open if path.suffix.lower() == ".gz" else open)(path, mode, **options)  # type: ignore[return-value]
+
+
+@contextmanager
+def _open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """The text after any byte-order mark."""
+    with _open(path, "rt", encoding=encoding) as file:
+        if file.read(1) != "\ufeff":
+            file.seek(0)
+        yield file
 
 
 def _as_text(value: object) -> str:
@@ -102,18 +110,14 @@ class TextFile:
     lines_above_header: int
 
     @classmethod
-    def inspect(cls, path: Path, encoding: str | None) -> "TextFile":
+    def inspect(cls, path: Path, encoding: str | None) -> TextFile:
         if encoding is None:
             with _open(path, "rb") as file:
                 sample = file.read(_ENCODING_SAMPLE_BYTES) + file.readline(_ENCODING_SAMPLE_BYTES)
-            sample = sample[: len(sample) // 2 * 2] if len(sample) > _ENCODING_SAMPLE_BYTES else sample
-            matches = charset_normalizer.from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"])
-            match = max(matches, key=attrgetter("multi_byte_usage"), default=None)  # best() takes some UTF-8 for cp1252
-            if match is None:
-                raise InputError(f"'{path.name}' is not text in UTF-8, UTF-16 or cp1252. Name it with --encoding.")
-            encoding = match.encoding
-        with _open(path, "rt", encoding=encoding) as file:
-            lines = [line.removeprefix("\ufeff") for line in first_lines(file, _HEADER_SEARCH_ROWS, path.name)]
+            sample += bytes(len(sample) % 2)  # UTF-16's line end has a second byte
+            encoding = UnicodeDammit(sample, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
+        with _open_text(path, encoding) as file:
+            lines = list(first_lines(file, _HEADER_SEARCH_ROWS, path.name))
         if not any(line.strip(" \t\n,;|") for line in lines):
             raise InputError(f"'{path.name}' is empty.")
         separator = max("\t;|,", key=lambda candidate: _evenness(lines, candidate))
@@ -123,7 +127,7 @@ class TextFile:
 
     @contextmanager
     def from_header(self) -> Iterator[IO[str]]:
-        with _open(self.path, "rt", encoding="utf_8_sig" if self.encoding == "utf_8" else self.encoding) as file:
+        with _open_text(self.path, self.encoding) as file:
             for _ in range(self.lines_above_header):
                 file.readline()
             yield file

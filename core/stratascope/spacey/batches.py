@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import torch
@@ -87,7 +87,7 @@ class Inputs:
         core = slice(len(before), len(before) + stop - start)
         return Batch(x, Graph(np.r_[0, np.cumsum(degree)], indices), [stop - start], core, (number, entries))
 
-    def portions(self, patients: np.ndarray) -> Iterator["Portion"]:
+    def portions(self, patients: np.ndarray) -> Iterator[Portion]:
         return (Portion(self, patients[rows]) for rows in in_chunks(self.tissue.sizes[patients], CELLS_AT_ONCE))
 
     def patches(self, patients: np.ndarray, most_cells: int, rng: np.random.Generator) -> Iterator[Batch]:
@@ -123,7 +123,7 @@ class Portion:
         for number in self.inputs.tissue.numbers_of(self.patients[0]):
             count = len(self.inputs.tissue.held[number])
             edges = np.linspace(0, count, -(-count // TILE_CELLS) + 1).astype(int).tolist()
-            yield from map(self.inputs.tile, [number] * len(edges), edges[:-1], edges[1:])
+            yield from (self.inputs.tile(number, start, end) for start, end in pairwise(edges))
 
     @cached_property
     def _pairs_by_image(self) -> dict[int, np.ndarray]:

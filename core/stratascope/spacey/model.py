@@ -32,7 +32,7 @@ class Scored:
     embedding: np.ndarray  # the networks' dense layers, side by side
     input_means: np.ndarray  # [patients, features], to notice data unlike the training data
 
-    def __getitem__(self, patients: np.ndarray) -> "Scored":
+    def __getitem__(self, patients: np.ndarray) -> Scored:
         return Scored(*(array[patients] for array in vars(self).values()))
 
 

@@ -84,7 +84,7 @@ def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
         warnings.simplefilter("ignore")  # what the libraries warn of shows as a huge error, which is caught below
         try:
             estimates = _cox(design, outcome) if isinstance(outcome, Survival) else _logistic(design, outcome)
-        except (ConvergenceError, np.linalg.LinAlgError):
+        except ConvergenceError, np.linalg.LinAlgError:
             return nothing
     fitted = pd.DataFrame(dict(zip(nothing, estimates, strict=True)), index=independent)
     return fitted[fitted["error"] * design.std() < _LARGEST_ERROR]

@@ -52,7 +52,7 @@ class Facets:
     saved: Mapping[str, Group]
 
     @classmethod
-    def of(cls, cohort: Cohort, run: Run | None, saved: Mapping[str, Group]) -> "Facets":
+    def of(cls, cohort: Cohort, run: Run | None, saved: Mapping[str, Group]) -> Facets:
         clinical = cohort.clinical if run is None else cohort.clinical.loc[run.patients.index]
         made = model_groups(run) if run else {}
         names = {name: f"{name} (clinical)" if name in (*made, SAVED) else name for name in clinical}

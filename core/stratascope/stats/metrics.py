@@ -26,7 +26,7 @@ class Prediction:
     score: np.ndarray  # [patients, outputs]
     forecast: np.ndarray | None = None  # survival [patients, times], or probabilities [patients, classes]
 
-    def __getitem__(self, rows: np.ndarray) -> "Prediction":
+    def __getitem__(self, rows: np.ndarray) -> Prediction:
         return Prediction(self.score[rows], None if self.forecast is None else self.forecast[rows])
 
 

@@ -97,7 +97,7 @@ def _opened(kind: Any, path: Path, _version: tuple[int, int]) -> Any:
 
 
 @lru_cache(maxsize=6)
-def _kept_open(database: "Database", _version: tuple[int, int]) -> duckdb.DuckDBPyConnection:
+def _kept_open(database: Database, _version: tuple[int, int]) -> duckdb.DuckDBPyConnection:
     """Connecting takes longer than most queries."""
     return database.connect({"memory_limit": _READING_MEMORY})
 

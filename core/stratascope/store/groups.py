@@ -48,7 +48,7 @@ def saved_groups(cohort: Cohort) -> dict[str, Group]:
     for path in cohort.beside("groups").glob("*.json"):
         try:
             stored = read_record(path)
-        except (OSError, ValueError):  # just deleted, or damaged: neither may hide the others
+        except OSError, ValueError:  # just deleted, or damaged: neither may hide the others
             continue
         origin = Origin(tuple(stored["columns"]), tuple(stored["models"]), stored["untestable"])
         groups.append(Group(stored["name"], tuple(stored["patients"]), stored["made"], origin))

@@ -20,7 +20,6 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TypeVar
 
 import pandas as pd
 
@@ -30,7 +29,6 @@ from stratascope.store.cohort import Cohort, OutcomeInfo, among
 from stratascope.store.database import Database, Writer, literal, writing
 from stratascope.store.files import write_whole
 
-AnyCohort = TypeVar("AnyCohort", bound=Database)
 RUN_FILE = "run.duckdb"
 _TITLE_FILE = "title.txt"
 _TILES_A_SIDE = 5
@@ -52,7 +50,7 @@ class StoredRun(Database):
         file = self.path.with_name(_TITLE_FILE)
         return file.read_text("utf-8") if file.exists() else self.meta["title"]
 
-    def _cohort_among(self, kind: type[AnyCohort]) -> AnyCohort:
+    def _cohort_among[AnyCohort: Database](self, kind: type[AnyCohort]) -> AnyCohort:
         name = self.path.parents[1].name
         path = self.path.parents[3] / kind.FOLDER / f"{name}.duckdb"
         if not path.exists() or kind.open(path).identity != self.meta["cohort"]:

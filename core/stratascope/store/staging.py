@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import duckdb
 import pandas as pd
@@ -31,7 +30,7 @@ class Delimited:
     columns: int
 
 
-Rows: TypeAlias = Delimited | pa.Table | pa.RecordBatchReader
+type Rows = Delimited | pa.Table | pa.RecordBatchReader
 
 
 @dataclass(frozen=True)

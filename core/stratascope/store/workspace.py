@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 from filelock import FileLock
 
@@ -21,7 +21,6 @@ from stratascope.store.sections import ExpressionRun, Sections
 
 WORKSPACE_VARIABLE = "STRATASCOPE_WORKSPACE"
 IMPORT_FOLDER_VARIABLE = "STRATASCOPE_IMPORT_FOLDER"
-AnyRun = TypeVar("AnyRun", Run, ExpressionRun)
 _NAME = re.compile(r"\w([\w .+-]{0,78}\w)?")
 
 
@@ -95,7 +94,7 @@ class Workspace:
         kind = Run if isinstance(cohort, Cohort) else ExpressionRun
         return self.folder / kind.FOLDER / cohort.name / new_id() / RUN_FILE
 
-    def _runs(self, kind: type[AnyRun], cohort_name: str | None) -> list[AnyRun]:
+    def _runs[AnyRun: (Run, ExpressionRun)](self, kind: type[AnyRun], cohort_name: str | None) -> list[AnyRun]:
         paths = [
             p for p in self.folder.glob(f"{kind.FOLDER}/*/*/{RUN_FILE}") if cohort_name in (None, p.parents[1].name)
         ]
@@ -166,7 +165,9 @@ class Workspace:
                         shutil.rmtree(self.folder / "features" / path.stem, ignore_errors=True)
 
 
-def _pick(runs: list[AnyRun], cohort_name: str, run_id: str | None, trained: bool) -> AnyRun:
+def _pick[AnyRun: (Run, ExpressionRun)](
+    runs: list[AnyRun], cohort_name: str, run_id: str | None, trained: bool
+) -> AnyRun:
     if not runs:
         raise InputError(f"The cohort '{cohort_name}' has no run yet. Train it first.")
     if not (named := [run for run in runs if run_id in (None, run.id)]):

@@ -1,7 +1,7 @@
 """The slower statistics, remembered by their inputs, since a page runs again at every click."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pandas as pd
 import streamlit as st
@@ -16,7 +16,6 @@ def _kinds(table: pd.DataFrame) -> list[object]:
     return [(name, list(getattr(kind, "categories", [str(kind)]))) for name, kind in table.dtypes.items()]
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _KEYS: dict[Any, Callable[[Any], Any]] = {
     Run: lambda run: str(run.path),
     Cohort: lambda cohort: cohort.identity,
@@ -29,7 +28,7 @@ _KEYS: dict[Any, Callable[[Any], Any]] = {
 }
 
 
-def remembered(function: Function, spinner: str | bool = False) -> Function:
+def remembered[Function: Callable[..., Any]](function: Function, spinner: str | bool = False) -> Function:
     return cast(Function, st.cache_data(max_entries=32, hash_funcs=_KEYS, show_spinner=spinner)(function))
 
 

@@ -103,7 +103,7 @@ def _for_hdf5(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def patients_anndata(run: Run) -> "AnnData":
+def patients_anndata(run: Run) -> AnnData:
     """A row a patient, with mean markers in X, for scanpy."""
     from anndata import AnnData
 
@@ -130,7 +130,7 @@ def patients_anndata(run: Run) -> "AnnData":
     return data
 
 
-def cells_anndata(run: Run) -> "AnnData":
+def cells_anndata(run: Run) -> AnnData:
     """A row an explained cell, with positions and the graph where squidpy looks for them."""
     from anndata import AnnData
 
@@ -143,12 +143,12 @@ def cells_anndata(run: Run) -> "AnnData":
     data = AnnData(
         values, _for_hdf5(obs).set_axis(obs.index.astype(str)), pd.DataFrame(index=pd.Index(cohort.markers, dtype=str))
     )
-    data.obsm["spatial"] = explained[["x", "y"]].to_numpy()
+    data.obsm["spatial"] = xy = explained[["x", "y"]].to_numpy()
     edges = whole(run.edge_rows())
     source, target = (
         explained.index.get_indexer(pd.MultiIndex.from_frame(edges[["sample_id", end]])) for end in ("source", "target")
     )
-    length = np.linalg.norm(data.obsm["spatial"][source] - data.obsm["spatial"][target], axis=1)
+    length = np.linalg.norm(xy[source] - xy[target], axis=1)
     weights = {
         "spatial_connectivities": np.ones(len(edges)),
         "spatial_distances": length,
@@ -165,7 +165,7 @@ def cells_anndata(run: Run) -> "AnnData":
     return data
 
 
-def export_anndata(run: Run | ExpressionRun, table: str) -> "AnnData":
+def export_anndata(run: Run | ExpressionRun, table: str) -> AnnData:
     if isinstance(run, ExpressionRun):
         return expression_anndata(run)
     if table not in ("patients", "predictions", "cells", "importance"):

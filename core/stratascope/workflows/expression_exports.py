@@ -37,7 +37,7 @@ def section_table(workspace: Workspace, name: str, table: str, run_id: str | Non
     return iter([run.metrics(table) if table in ("metrics", "differences") else run.table(table)])
 
 
-def expression_anndata(run: ExpressionRun) -> "AnnData":
+def expression_anndata(run: ExpressionRun) -> AnnData:
     """Predicted expression in X, with each section's thumbnail where scanpy and squidpy look for it."""
     from anndata import AnnData
 
