@@ -3,6 +3,7 @@
 import streamlit as st
 from stratascope.errors import InputError
 from stratascope.ui.access import show_account
+from stratascope.ui.actions import ignore_double_clicks
 from stratascope.ui.guard import gates
 from stratascope.ui.selection import pick_run
 from stratascope.ui.view import pick_filters
@@ -58,6 +59,7 @@ def main() -> None:
         pick_filters()
         take_linked_choices()
         show_account()
+        ignore_double_clicks()
         if target := st.session_state.pop("go_to", None):
             st.switch_page(target)
         page.run()

@@ -1,4 +1,7 @@
-"""How often each p-value falls under 0.05 where there is no signal, and where there is a moderate one."""
+"""How often each p-value falls under 0.05 where there is no signal, and where there is a moderate one.
+
+`python -m benchmarks.null_cohorts [COHORTS [SCENARIO...]]`
+"""
 
 import sys
 
@@ -7,69 +10,131 @@ import pandas as pd
 from stratascope.evaluation.baselines import perceptron_baseline, summaries
 from stratascope.evaluation.crossval import align, score_each
 from stratascope.graphs.mapping import leiden_and_umap
+from stratascope.outcomes import Classes, Survival
 from stratascope.simulate.cohorts import simulate_cohort
+from stratascope.stats.comparing import best_cut
+from stratascope.stats.covariates import added_value
 from stratascope.stats.cox import hazard_ratios
+from stratascope.stats.markers import FDR, differential
 from stratascope.stats.testing import compare_groups, compare_pairs, score_test
 
 from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
 
-PATIENTS, CELLS = 80, 150
+PATIENTS, CELLS, MISSING_SHARE = 80, 150, 0.3
+TINY_GROUPS = [30, 30, 1, 1, 2]
 
 
-def p_values(kind, seed, effect, label):
-    simulated = simulate_cohort(kind, patients=PATIENTS, cells=CELLS, seed=seed, effect=effect)
+def with_gaps(covariates, rng):
+    return covariates.assign(age=covariates["age"].mask(rng.random(len(covariates)) < MISSING_SHARE))
+
+
+def with_batches(simulated, rng):
+    """Three batches that stain differently and have different outcomes. Within each, the tissue says nothing."""
+    batch, cells, clinical = rng.integers(3, size=PATIENTS), simulated.cells, simulated.clinical
+    markers = cells.columns[6:]
+    cells[markers] *= np.exp(rng.normal(0, 0.3, (3, len(markers))))[batch[pd.factorize(cells["patient_id"])[0]]]
+    death, last_seen = 50 * rng.exponential(np.exp(1.0 - batch)), rng.uniform(30, 120, PATIENTS)
+    clinical["months"], clinical["died"] = np.minimum(death, last_seen), death <= last_seen
+    clinical["response"] = 1.5 * (batch - 1) + rng.logistic(size=PATIENTS) > 0
+    return batch
+
+
+def adjusted_p(term, covariates, outcome, batch=None):
+    table = hazard_ratios(pd.concat([pd.Series(term, name="model"), covariates], axis=1), outcome, 2, batch)
+    return table.loc[table["term"] == "model", "p"].tolist()
+
+
+def p_values(scenario, seed, label):
+    """Every test that a page shows of a run."""
+    kind, rng = "contact" if scenario == "power" else "null", np.random.default_rng(seed)
+    simulated = simulate_cohort(kind, patients=PATIENTS, cells=CELLS, seed=seed, effect=0.7)
+    batch = with_batches(simulated, rng) if scenario == "batch" else None
     tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
     judged = cross_validate(tissue, outcome, seed)
-    score, embedding = (
-        judged.score[:, 0],
-        judged.embedding(align(score_each([(judge.model, tissue) for judge in judged.judges]), judged.judges)),
-    )
+    score = judged.score[:, 0]
+    embedding = judged.embedding(align(score_each([(judge.model, tissue) for judge in judged.judges]), judged.judges))
     designs = [summaries(tissue, judge, True) for judge in judged.judges]
 
     def clusters(rows):
         return leiden_and_umap(rows, DEFAULTS.resolution, seed, umap=False)[0]
 
+    def between(groups, inflation=2, rows=slice(None)):
+        return compare_groups(groups, outcome[rows], inflation, None if batch is None else batch[rows]).p
+
     cluster, half = clusters(embedding), np.arange(PATIENTS // 2)
     cluster = np.argsort(np.argsort(np.bincount(cluster, score) / np.bincount(cluster)))[cluster].astype(str)
-    mlp = clusters(perceptron_baseline(designs, judged.judges, np.empty(0), seed)[1])
-    covariates, pairs = simulated.clinical[["age", "stage"]], compare_pairs(pd.Categorical(cluster), outcome, 2)
-    design = pd.get_dummies(covariates, drop_first=True).to_numpy(float)
-
-    def cox(first):
-        if label:
-            return []
-        table = hazard_ratios(pd.concat([pd.Series(first, name="model"), covariates], axis=1), outcome, 2)
-        return table.loc[table["term"] == "model", "p"].tolist()
-
-    return {
-        "clusters": compare_groups(cluster, outcome, 2).p,
+    covariates, pairs = simulated.clinical[["age", "stage"]], compare_pairs(pd.Categorical(cluster), outcome, 2, batch)
+    found = {
+        "clusters": between(cluster),
         "clusters, plain test (never shown)": compare_groups(cluster, outcome, 1).p,
-        "clusters within a subgroup": compare_groups(clusters(embedding[half]), outcome[half], 2).p,
-        "the MLP's clusters": compare_groups(mlp, outcome, 2).p,
-        "score halves": compare_groups(pd.qcut(score, 2, labels=False), outcome, 2).p,
-        "score tertiles": compare_groups(pd.qcut(score, 3, labels=False), outcome, 2).p,
+        "clusters within a subgroup": between(clusters(embedding[half]), rows=half),
+        "the MLP's clusters": between(clusters(perceptron_baseline(designs, judged.judges, np.empty(0), seed)[1])),
+        "score halves": between(pd.qcut(score, 2, labels=False)),
+        "score tertiles": between(pd.qcut(score, 3, labels=False)),
         "a pair of clusters": pairs["p"].tolist(),
         "any pair, after Holm": pairs["p_holm"].min(),
-        "a cluster's hazard ratio": cox(cluster),
-        "the score's hazard ratio": cox(score),
-        "the score": score_test(judged.score, outcome, 2).p,
-        "value added to covariates": score_test(judged.score, outcome, 2, design).p,
+        "a cluster's adjusted ratio": adjusted_p(cluster, covariates, outcome, batch),
+        "the score's adjusted ratio": adjusted_p(score, covariates, outcome, batch),
+        "the score": score_test(judged.score, outcome, 2, batch=batch).p,
+        "value added to covariates": added_value(judged.score, outcome, 2, covariates, batch).p,
+        "value added, with gaps": added_value(judged.score, outcome, 2, with_gaps(covariates, rng), batch).p,
+    }
+    if label:
+        means, order = pd.DataFrame(designs[0]["marker mean"]), np.argsort(outcome.label, kind="stable")
+        sides = means[outcome.label == 0], means[outcome.label == 1]
+        q = differential(*sides, None if batch is None else batch[order])["q"]
+        return found | {f"any marker between classes, at FDR {FDR}": q.min()}
+    return found | {"the score's best cut": best_cut(pd.Series(score), outcome, 2, batch)[1].p}
+
+
+def echo_p_values(_scenario, seed, label):
+    """The tissue goes with outcome only by echoing a covariate, which some patients lack."""
+    simulated = simulate_cohort("contact", patients=PATIENTS, cells=CELLS, seed=seed)
+    tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
+    score = cross_validate(tissue, outcome, seed).score
+    covariates = with_gaps(pd.DataFrame({"age": simulated.risk}), np.random.default_rng(seed))
+    return {
+        "the score's adjusted ratio": adjusted_p(score[:, 0], covariates, outcome),
+        "value added, with gaps": added_value(score, outcome, 2, covariates, None).p,
     }
 
 
-def rejections(kind, cohorts, effect=0.0, label=None):
-    found = pd.DataFrame([p_values(kind, 1000 + seed, effect, label) for seed in range(cohorts)])
+def tiny_p_values(_scenario, seed, label):
+    """Groups that no model made, so the tests are plain."""
+    rng, groups = np.random.default_rng(seed), pd.Categorical(np.repeat(list("abcde"), TINY_GROUPS))
+    death, last_seen = rng.exponential(size=(2, len(groups)))
+    outcome = Survival(np.minimum(death, last_seen), death <= last_seen)
+    if label:
+        outcome = Classes((rng.random(len(groups)) < 0.3).astype(int), ("a", "b"))
+    return {
+        "all groups": compare_groups(groups.codes, outcome, 1).p,
+        "any pair, after Holm": compare_pairs(groups, outcome, 1)["p_holm"].min(),
+        "a group's ratio": hazard_ratios(pd.DataFrame({"group": groups}), outcome, 1)["p"].tolist(),
+    }
+
+
+# What gives a cohort's p-values, and how many cohorts are drawn for each that is asked for.
+SCENARIOS = {
+    "null": (p_values, 1),
+    "batch": (p_values, 1),
+    "echo": (echo_p_values, 1),
+    "tiny": (tiny_p_values, 10),
+    "power": (p_values, 0.2),
+}
+
+
+def rejections(scenario, cohorts, label):
+    tests, share = SCENARIOS[scenario]
+    found = pd.DataFrame([tests(scenario, 1000 + seed, label) for seed in range(round(share * cohorts))])
     shown = {test: found[test].explode().dropna().astype(float) for test in found}
     return pd.DataFrame({test: {"shown": len(p), "under 0.05": (p < 0.05).mean()} for test, p in shown.items()}).T
 
 
-def main(cohorts=300):
-    show(f"{cohorts} null cohorts, two classes", rejections("null", cohorts, label="response"))
-    show(f"{cohorts // 2} null cohorts, survival", rejections("null", cohorts // 2))
-    show(
-        f"{cohorts // 10} cohorts with a log hazard ratio of 0.7 a deviation", rejections("contact", cohorts // 10, 0.7)
-    )
+def main(cohorts=200, *scenarios):
+    for scenario in scenarios or SCENARIOS:
+        for name, label in {"survival": None, "two classes": "response"}.items():
+            show(f"{scenario}, {name}", rejections(scenario, int(cohorts), label))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

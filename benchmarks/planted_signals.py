@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 from stratascope.evaluation.controls import removal
-from stratascope.evaluation.crossval import explain_all
+from stratascope.evaluation.crossval import explain_all, gather
 from stratascope.simulate.cohorts import simulate_cohort, simulate_infiltration
 from stratascope.stats.markers import FDR, differential
 from stratascope.stats.metrics import headline
@@ -42,7 +42,7 @@ def contact_signal(kind, seed):
     return {
         "true C": truth,
         "spacey C": model,
-        "means C": headline(judged.prediction(np.empty(0), "means").score, outcome),
+        "means C": headline(gather(judged.judges, [one.by_name["means"] for one in judged.scored]), outcome),
         "recovered": (model - 0.5) / (truth - 0.5),
         "contribution AUROC": roc_auc_score(planted[planted != 0] > 0, summed),
         "removal ratio": important / matched,

@@ -41,7 +41,7 @@ def show_brier(values: np.ndarray, without_model: float) -> None:
 def survival_panel(outcome: Survival) -> None:
     predicted = run.survival().loc[patients.index]
     times = predicted.columns.to_numpy(float)
-    if (default := default_horizon(outcome, times)) is None:
+    if (default := default_horizon(outcome, times, run.meta["unit"])) is None:
         st.info("No predicted time lies between the first event and the end of follow-up.")
         return
     unit, offered = f" {run.meta['unit']}" if run.meta["unit"] else "", list(times[usable_times(outcome, times)])

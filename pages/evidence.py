@@ -6,7 +6,7 @@ from stratascope.figures.accuracy import histogram, removal_plot
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import kaplan_meier_plot
 from stratascope.outcomes import Survival
-from stratascope.stats.findings import METRIC_NAMES, has_signal, tests_of, verdict
+from stratascope.stats.findings import METRIC_NAMES, added_text, covariates_text, has_signal, tests_of, verdict
 from stratascope.stats.groups import by_cluster
 from stratascope.stats.metrics import headline_metric
 from stratascope.stats.summaries import curves_by_group, rates_by_group
@@ -44,12 +44,9 @@ elif not run.has("models"):
 st.header("Does a simpler model do as well?")
 compare_models(view)
 if "added_p" in tests:
-    covariates = evidence.meta["covariates"] if evidence else run.cohort.meta["covariates"]
-    st.markdown(
-        plain(
-            f"The value that the score adds to {', '.join(covariates) or 'the clinical columns'}: {tests['added_p']}."
-        )
-    )
+    added = added_text(tests["added_p"], len(outcome))
+    st.markdown(plain(f"The value that the score adds to {covariates_text(run) or 'the clinical columns'}: {added}."))
+
 if run.has("repeats") and len(repeats := run.table("repeats")) > 1:
     st.header("Does it hold with other folds and seeds?")
     st.markdown(

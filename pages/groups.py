@@ -1,19 +1,21 @@
 """Make and name groups of patients, and compare them."""
 
 import re
+from functools import partial
 
 import pandas as pd
 import streamlit as st
 from stratascope.errors import some
 from stratascope.figures.patients import distribution, make_up_bars
-from stratascope.stats.comparing import BY_OUTCOME, clinical_differences, inflation_of
+from stratascope.stats.comparing import BY_OUTCOME, batches_for, clinical_differences, inflation_of
 from stratascope.stats.filters import is_continuous
 from stratascope.stats.groups import make_up
+from stratascope.stats.testing import SMALLEST_CLASS, SMALLEST_GROUP
 from stratascope.store.groups import Origin, delete_group
 from stratascope.ui.access import may_change, workspace_to_change
 from stratascope.ui.grouping import onward, pick_grouping, saving_form
 from stratascope.ui.view import groups_of, session_groups, start_page
-from stratascope.ui.widgets import chart, choose, link, plain, show_table, stop_with, tabs
+from stratascope.ui.widgets import chart, choose, confirm_deletion, link, plain, show_table, stop_with, tabs
 
 MOST_PASTED = 2_000_000
 
@@ -61,7 +63,8 @@ def make() -> None:
         show_table(pd.DataFrame(members, columns=["group", "patient_id"]), "saved-groups", listed)
         if own := list(saved if may_change() else session_groups(cohort)):
             with st.container(horizontal=True, vertical_alignment="bottom"):
-                st.button("Delete the group", on_click=forget, args=(st.selectbox("Group", own, width=320),))
+                name = st.selectbox("Group", own, width=320)
+                confirm_deletion("group", f"the group '{name}'", name, partial(forget, name))
 
 
 def compare() -> None:
@@ -70,16 +73,20 @@ def compare() -> None:
     sizes = grouping.groups.value_counts(sort=False).loc[lambda count: count > 0]
     st.markdown(plain(" · ".join(f"{name}: {count:,}" for name, count in sizes.items())))
     onward(grouping, None, "survival", "markers", "gallery")
-    outcomes = {name for info in cohort.outcomes.values() if info.classes is None for name in info.columns}
-    clinical = view.clinical.drop(columns=[*outcomes, *grouping.origin.columns], errors="ignore")
+    clinical = view.clinical.drop(columns=[*cohort.survival_columns, *grouping.origin.columns], errors="ignore")
     inflation = inflation_of(grouping.origin, cohort, view.run.info)
-    if (table := clinical_differences(clinical, grouping.groups, inflation)).empty:
+    batch = batches_for(grouping.origin, cohort, clinical.index)
+    if (table := clinical_differences(clinical, grouping.groups, inflation, batch)).empty:
         stop_with("There is no other clinical column to compare them in.")
     left, right = st.columns(2)
     with left:
         show_table(table, "clinical-differences", table.rename(columns={"q": "FDR"}))
         withheld = f" No p-values: {inflation}." if isinstance(inflation, str) else ""
-        st.caption(f"Survival, and the columns that chose the patients, are not tested here.{withheld}")
+        within = " They compare patients within batches." * (batch is not None)
+        st.caption(
+            f"Tests leave out survival, the columns that chose the patients, groups of under {SMALLEST_GROUP} and "
+            f"categories of under {SMALLEST_CLASS}.{withheld or within}"
+        )
     with right:
         values = clinical[choose("Clinical column", table["column"], "column")]
         if is_continuous(values):

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
@@ -13,11 +14,12 @@ from stratascope.settings import TrainSettings
 from stratascope.store.sections import Sections
 from stratascope.ui import section_forms
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
+from stratascope.ui.actions import add_cohort_once
 from stratascope.ui.files import pick_files
 from stratascope.ui.import_form import Questions, confirm_columns, confirm_outcomes
 from stratascope.ui.jobs import new_job, start_training, watch
 from stratascope.ui.selection import pick_cohort
-from stratascope.ui.widgets import plain, show_table, tabs
+from stratascope.ui.widgets import link, plain, show_table, tabs
 
 HELD_OUT = {
     "unknown": "I do not know",
@@ -41,7 +43,7 @@ def report(name: str) -> None:
             if st.button(plain(f"Train on {outcome}"), type="primary"):
                 start_training(name, outcome, TrainSettings())
                 st.switch_page("pages/runs.py")
-        st.page_link("pages/quality.py", label="Check its quality")
+        link("quality", "Check its quality", cohort=name)
 
 
 def inspected(cells: list[Path], clinical: Path | None, options: ImportOptions, files: str) -> Inputs:
@@ -91,7 +93,8 @@ def cohort_form() -> None:
             raise InputError("Each survival outcome needs a name and all its columns.")
         try:
             with st.spinner("Reading the files", show_time=True):
-                import_cohort(workspace_to_change(), name, cells, clinical, options)
+                add = partial(import_cohort, workspace_to_change(), name, cells, clinical, options)
+                add_cohort_once((files, name, options), add)
         except Ambiguous as error:
             if questions.add(error):
                 st.rerun()

@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 from stratascope.figures.patients import make_up_bars, patient_map
 from stratascope.stats.comparing import BY_OUTCOME
-from stratascope.stats.groups import as_colours, by_cluster, by_column, colourings, groupable, make_up
+from stratascope.stats.groups import as_colours, by_cluster, by_column, colourings, groupable, make_up, subgroup_name
 from stratascope.store.groups import Origin
 from stratascope.ui.access import may_change
 from stratascope.ui.grouping import Grouping, onward, saving_form, say_if_one_cluster
@@ -39,6 +39,8 @@ picked = patients.index[sorted({point["customdata"] for point in selection.point
 if selection.lasso:
     seen = view.facets.origins.get(colour, Origin()).columns
     drawn = Origin(seen, (run.held_out,), BY_OUTCOME if colour in of_outcome else None)
+    if within:
+        drawn |= view.facets.origins[subgroup_name(subgroups[within])]
     saving_form(run.cohort, picked, f"drawn on the map of {run.title}", drawn | view.filtered.origin, "drawn")
 elif len(picked):
     if len(own := run.cohort.samples_of(picked[:1])):
@@ -49,7 +51,7 @@ if not within and (first := next(iter(view.facets.table), None)) in ("Cluster", 
 
 if (columns := groupable(clinical)) and "Cluster" in colours and len(patients):
     st.header("Clinical make-up of each cluster")
-    named = [name for name in run.cohort.meta["covariates"] if name in columns]
+    named = [name for name in run.covariates if name in columns]
     column = choose("Clinical column", dict.fromkeys([*named, *columns]), "column", width=320)
     shares = make_up(colours["Cluster"].loc[patients.index], clinical.loc[patients.index, column])
     chart(make_up_bars(shares, column), shares, "make-up")

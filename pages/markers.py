@@ -4,6 +4,7 @@ import numpy as np
 import streamlit as st
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
+from stratascope.stats.covariates import patient_batches
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
 from stratascope.stats.testing import NOT_HELD_OUT, SMALLEST_GROUP
 from stratascope.ui.grouping import compartments, onward, pick_grouping, say_if_one_cluster
@@ -48,7 +49,8 @@ else:
 groups = grouping.groups
 values = values.reindex(groups.index)
 against = groups.notna() & (groups != group) if other == OTHERS else groups == other
-table = differential(values[groups == group], values[against])
+sides = values[groups == group], values[against]
+table = differential(*sides, batch := patient_batches(cohort.samples, sides[0].index.append(sides[1].index)))
 by_model = bool(grouping.origin.models) or in_regions
 if withheld := "no" in (*grouping.origin.models, *[run.held_out] * in_regions):
     table[["p", "q"]] = np.nan
@@ -62,12 +64,12 @@ left, right = st.columns(2)
 with left:
     st.subheader(plain(f"{group} against {other}"))
     if table[["q", "difference"]].notna().all(axis=1).any():
-        st.caption(
-            f"{(table['q'] < FDR).sum()} of {table['q'].count()} differ at FDR {FDR}, by rank-sum tests on patients."
-        )
+        method = "rank-sum tests on patients" + " within batches" * (batch is not None)
+        st.caption(f"{(table['q'] < FDR).sum()} of {table['q'].count()} differ at FDR {FDR}, by {method}.")
         chart(volcano(table, group, other), table, "volcano")
     else:
-        st.caption(f"No p-values: {NOT_HELD_OUT if withheld else f'each side needs {SMALLEST_GROUP} patients'}.")
+        needed = f"each side needs {SMALLEST_GROUP} patients" + ", and a batch that holds both" * (batch is not None)
+        st.caption(f"No p-values: {NOT_HELD_OUT if withheld else needed}.")
         largest = table.head(15).rename(columns={"feature": "name", "difference": "value"}).assign(series=group)
         chart(grouped_bars(largest, "Standardised difference", ".1f"), table, "differences")
 with right:

@@ -35,7 +35,7 @@ with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
     if len(samples):
         link("tissue", "Explore the tissue", sample=samples["sample_id"].iat[0])
     st.html(PRINT_BUTTON, width="content", unsafe_allow_javascript=True)
-sheet, groups, covariates = st.container(width=SHEET_PIXELS), risk_groups(run), cohort.meta["covariates"][:MOST_FACTS]
+sheet, groups, covariates = st.container(width=SHEET_PIXELS), risk_groups(run), run.covariates[:MOST_FACTS]
 facts = [
     f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
     for name, value in cohort.clinical.loc[patient_id, covariates].dropna().items()
@@ -46,16 +46,18 @@ if facts:
 
 
 def how_firm() -> None:
-    higher = (run.patients["score"] < run.patients.at[patient_id, "score"]).mean()
-    place = f"The score is above that of {higher:.0%} of the {len(groups):,} patients."
+    higher = (run.risk < run.risk[patient_id]).mean()
+    ranked_by = "score" if run.risk.name == "score" else "predicted chance"
+    place = f"The {ranked_by} is above that of {higher:.0%} of the {len(groups):,} patients."
     if (shares := firmness(run, patient_id)) is None:
-        st.markdown(f"{place} How firm the group is cannot be told without each cell's contribution.")
-        return
-    same = shares[groups.cat.codes[patient_id]]
-    st.markdown(
-        f"**{'Firm' if same >= FIRM else 'Not firm'}:** the group stays the same in {same:.0%} of redraws of this "
-        f"patient's tissue. That leaves out the model's own error. {place}"
-    )
+        reason = "without each cell's contribution" if run.risk.name == "score" else "for over two classes"
+        st.markdown(f"{place} How firm the group is cannot be told {reason}.")
+    else:
+        same = shares[groups.cat.codes[patient_id]]
+        st.markdown(
+            f"**{'Firm' if same >= FIRM else 'Not firm'}:** the group stays the same in {same:.0%} of redraws of this "
+            f"patient's tissue. That leaves out the model's own error. {place}"
+        )
     if run.has("shift") and run.table("shift").set_index("patient_id").at[patient_id, "unlike"]:
         st.warning("This tissue is unlike any that the model trained on, so the group may be wrong.")
 

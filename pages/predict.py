@@ -3,7 +3,7 @@
 import streamlit as st
 from stratascope.ui.access import stop_unless_may_change
 from stratascope.ui.jobs import new_job, watch
-from stratascope.ui.selection import labelled_outcome_runs, pick_cohort
+from stratascope.ui.selection import choose_run, labelled_outcome_runs, pick_cohort
 from stratascope.ui.widgets import plain, show_table, stop_with
 from stratascope.workflows.exporting import run_table, whole
 
@@ -17,7 +17,7 @@ runs = labelled_outcome_runs()
 if not (trained := {label: run for label, run in runs.items() if run.has("models")}):
     stop_with("There is no trained model yet.", "runs", "Train a model")
 with st.container(horizontal=True, vertical_alignment="bottom"):
-    model = trained[st.selectbox("Model", trained)]
+    model = trained[choose_run("Model", trained)]
     cohort = pick_cohort("New samples")
     outcome = st.selectbox("Validate against", cohort.outcomes, None, placeholder="The matching outcome, if any")
     if st.button("Predict", type="primary"):

@@ -34,7 +34,11 @@ if len(samples):
         st.subheader("Cells per image")
         small = (samples["cells"] < TrainSettings.min_cells).sum()
         st.caption(f"Images with under {TrainSettings.min_cells} cells, which training leaves out by default: {small}.")
-        chart(histogram(samples["cells"], "Cells", "Images"), samples.drop(columns="fingerprint"), "images")
+        chart(
+            histogram(samples["cells"], "Cells", "Images"),
+            samples[["sample_id", "patient_id", "batch", "cells"]],
+            "images",
+        )
 if cohort.markers and len(samples):
     with right:
         st.subheader("Markers by batch")
@@ -83,6 +87,8 @@ with right:
     st.subheader("Left out, and why")
     if len(left_out := cohort.table("left_out")):
         show_table(left_out, "left-out")
+    elif cohort.meta.get("left_out_unsent"):
+        st.markdown("Not known here: this cohort came in a pack, and the list stayed with its sender.")
     else:
         st.markdown("Nothing.")
 with st.expander("The import's notes"):

@@ -7,9 +7,10 @@ from stratascope.figures.accuracy import intervals_plot, learning_curves
 from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, ExpressionSettings, TrainSettings
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
-from stratascope.ui.access import may_change, stop_unless_may_change, workspace, workspace_to_change
+from stratascope.ui.access import may_change, stop_unless_may_change, workspace
+from stratascope.ui.actions import offer_to_delete_cohort, offer_to_delete_run
 from stratascope.ui.jobs import evaluation_form, start_training, watch
-from stratascope.ui.selection import labelled_runs, open_run, pick_cohort
+from stratascope.ui.selection import choose_run, labelled_runs, open_run, pick_cohort
 from stratascope.ui.widgets import chart, plain, show_table, with_interval
 
 NUMBERS = {
@@ -39,9 +40,7 @@ def training_form() -> None:
             for place, (name, label) in zip(st.columns(2) * 4, NUMBERS.items(), strict=True):
                 chosen[name] = place.number_input(label, value=getattr(default, name))
         start = st.button("Train", type="primary", disabled=outcome is None or cohort.samples.empty)
-        with st.popover("Delete cohort"):
-            st.markdown(plain(f"This deletes '{cohort.name}' and all its runs, for good."))
-            st.button("Delete the cohort", on_click=workspace_to_change().delete_cohort, args=(cohort.name,))
+        offer_to_delete_cohort(cohort)
     if start and outcome:
         start_training(cohort.name, outcome, TrainSettings.from_json(chosen))
 
@@ -80,7 +79,7 @@ def comparison(runs: dict[str, Run | ExpressionRun]) -> None:
         )
 
 
-def changes(run: Run | ExpressionRun) -> None:
+def changes(run: Run | ExpressionRun, label: str) -> None:
     with st.popover("Rename"), st.form(f"rename-{run.id}", border=False):
         title = st.text_input("Title", run.title, max_chars=100).strip()
         if st.form_submit_button("Save") and title:
@@ -89,15 +88,14 @@ def changes(run: Run | ExpressionRun) -> None:
     if isinstance(run, Run) and run.has("models"):
         with st.popover("Evaluate…"):
             evaluation_form(run)
-    with st.popover("Delete run"):
-        st.button("Delete the run, for good", on_click=workspace_to_change().delete_run, args=(run,))
+    offer_to_delete_run(run, label)
 
 
-def management(run: Run | ExpressionRun) -> None:
+def management(run: Run | ExpressionRun, label: str) -> None:
     with st.container(horizontal=True):
         st.button("Open this run", on_click=open_run, args=(run.id,))
         if may_change():
-            changes(run)
+            changes(run, label)
     if run.has("curves"):
         chart(
             learning_curves(curves := run.table("curves"), higher_is_better=isinstance(run, Run)),
@@ -121,6 +119,7 @@ place_for_jobs = st.container()
 if runs := labelled_runs():
     st.header("Finished runs")
     comparison(runs)
-    management(runs[st.selectbox("Manage", runs)])
+    managed = choose_run("Manage", runs)
+    management(runs[managed], managed)
 with place_for_jobs:  # last, so that it sees a job that a form above has just started
     watch()

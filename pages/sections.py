@@ -3,7 +3,8 @@
 import streamlit as st
 from stratascope.store.sections import Sections
 from stratascope.ui import section_forms
-from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
+from stratascope.ui.access import stop_unless_may_change, workspace
+from stratascope.ui.actions import offer_to_delete_cohort
 from stratascope.ui.jobs import watch
 from stratascope.ui.selection import pick_cohort
 from stratascope.ui.widgets import plain, tabs
@@ -19,9 +20,7 @@ st.title("Sections")
 stop_unless_may_change()
 with st.container(horizontal=True, vertical_alignment="bottom"):
     cohort = pick_cohort("Sections", "sections", Sections)
-    with st.popover("Delete cohort"):
-        st.markdown(plain(f"This deletes '{cohort.name}' and all its runs, for good."))
-        st.button("Delete the cohort", on_click=workspace_to_change().delete_cohort, args=(cohort.name,))
+    offer_to_delete_cohort(cohort)
 with st.expander("What was imported"):
     st.markdown("\n".join(f"- {plain(note)}" for note in cohort.meta["notes"]))
 FORMS[tabs(list(FORMS))](cohort)

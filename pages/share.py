@@ -1,7 +1,9 @@
 """Send a report or a pack to a collaborator, or open a pack."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import streamlit as st
 from stratascope.report.page import write_report
@@ -9,9 +11,9 @@ from stratascope.settings import ShareOptions
 from stratascope.sharing.packs import pack, unpack
 from stratascope.sharing.pseudonyms import shareable_columns
 from stratascope.store.cohort import Cohort
-from stratascope.store.files import scratch_in
 from stratascope.store.sections import Sections
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
+from stratascope.ui.actions import add_cohort_once
 from stratascope.ui.files import pick_files
 from stratascope.ui.selection import shown_run
 from stratascope.ui.widgets import link, plain, stop_with, tabs
@@ -21,8 +23,8 @@ PACK_ENDING = ".stratascope"
 
 def offer(label: str, file_name: str, write: Callable[[Path], list[str]]) -> None:
     if st.button(f"Make the {label}", type="primary"):
-        with st.spinner(f"Making the {label}", show_time=True), scratch_in(workspace_to_change().folder) as scratch:
-            notes, content = write(path := scratch / file_name), path.read_bytes()
+        with st.spinner(f"Making the {label}", show_time=True), TemporaryDirectory() as scratch:
+            notes, content = write(path := Path(scratch, file_name)), path.read_bytes()
         st.download_button(f"Download the {label}", content, file_name, icon=":material/download:", on_click="ignore")
         st.caption(plain(" ".join(notes)))
 
@@ -34,12 +36,12 @@ def send() -> None:
     cohort = workspace().any_cohort(
         st.selectbox("Cohort", names, names.index(run.cohort.name) if run else 0, width=400)
     )
-    keep_ids, columns, outcomes = st.toggle("Keep the real ids"), [], []
+    keep_ids, columns, outcomes = st.toggle("Keep the real ids", key=f"ids-{cohort.identity}"), [], []
     if isinstance(cohort, Cohort):
         runs = workspace().runs(cohort.name)
         run = run if run and run.cohort.name == cohort.name else next(iter(runs), None)
         offered = list(cohort.clinical) if keep_ids else shareable_columns(cohort)
-        columns = st.multiselect("Clinical columns to send", offered, placeholder="None")
+        columns = st.multiselect("Clinical columns to send", offered, placeholder="None", key=f"sent-{cohort.identity}")
         outcomes = st.multiselect("Outcomes to pack", cohort.outcomes, placeholder="Those that the runs are about")
     if keep_ids:
         st.warning("The file will name patients and samples as you do.")
@@ -69,7 +71,8 @@ def receive() -> None:
     name = st.text_input("Cohort name", placeholder="As in the pack", width=400).strip()
     if st.button("Unpack", type="primary", disabled=not files):
         with st.spinner("Checking and unpacking", show_time=True):
-            st.success(plain(" ".join(unpack(workspace_to_change(), files[0], name or None))))
+            notes = add_cohort_once((files, name), partial(unpack, workspace_to_change(), files[0], name or None))
+        st.success(plain(" ".join(notes)))
         link("runs", "See its runs")
 
 

@@ -3,18 +3,20 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
+from stratascope.errors import listed
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import decision_curve_plot, kaplan_meier_plot
 from stratascope.outcomes import Classes, Survival
 from stratascope.stats.calibration import default_horizon, time_grid, usable_times
-from stratascope.stats.covariates import covariate_design, covariate_table
+from stratascope.stats.covariates import added_value, complete_cases, covariate_table, patient_batches
+from stratascope.stats.findings import added_text
 from stratascope.stats.groups import risk_groups
 from stratascope.stats.risk import decision_curve, last_class_against_rest
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.stats.survival import survival_at
-from stratascope.stats.testing import score_test
 from stratascope.ui.cached import clinical_risk, hazard_ratios
 from stratascope.ui.clinical import named_times, start_clinical_page
+from stratascope.ui.comparison import pick_covariates
 from stratascope.ui.widgets import chart, choose, choose_many, link, plain, show_table, stop_with, with_interval
 
 view, signal = start_clinical_page("Stratification", "This page divides patients into three risk groups.")
@@ -29,9 +31,10 @@ times = named_times(grid[usable_times(outcome, grid)], info.unit) if isinstance(
 with st.container(horizontal=True):
     usual = [name for name in ("1 year", "3 years", "5 years") if name in times] or list(times)[-1:]
     years = choose_many("Survival at", times, "years", default=usual) if times else []
-    named = [name for name in run.cohort.meta["covariates"] if name in offered]
-    adjusted_for = choose_many("Adjust for", offered, "adjust", default=named, placeholder="Stage, grade or others")
-covariates, columns = covariate_table(run.cohort, adjusted_for, info.name, patients.index), ", ".join(adjusted_for)
+    adjusted_for = pick_covariates(run, offered)
+covariates, columns = covariate_table(run.cohort, adjusted_for, info.name, patients.index), listed(adjusted_for)
+batch, scores = patient_batches(run.cohort.samples, patients.index), run.outputs("score")[run.meta["model"]]
+added = added_value(scores.loc[patients.index].to_numpy(), outcome, inflation, covariates, batch)
 
 if isinstance(outcome, Classes):
     outcome, kind = last_class_against_rest(outcome), "odds ratio"
@@ -42,10 +45,12 @@ else:
     data, kind = curves_by_group(groups, outcome), "hazard ratio"
     curves, figure = [curve for _, curve in data.groupby("group", observed=True)], kaplan_meier_plot(data, info.unit)
     shares = {f"event-free at {year}": np.array([survival_at(c, times[year]) for c in curves]) for year in years}
-ratios = {kind: hazard_ratios(groups.to_frame(), outcome, inflation)}
+ratios = {kind: hazard_ratios(groups.to_frame(), outcome, inflation, batch)}
 if adjusted_for:
     terms = pd.concat([groups, covariates.drop(columns=groups.name, errors="ignore")], axis=1)
-    ratios[f"{kind}, adjusted"] = hazard_ratios(terms, outcome, inflation).loc[lambda rows: rows["term"] == groups.name]
+    ratios[f"{kind}, adjusted"] = hazard_ratios(terms, outcome, inflation, batch).loc[
+        lambda rows: rows["term"] == groups.name
+    ]
 
 table = groups.value_counts(sort=False).rename_axis("group").reset_index(name="patients")
 shown, sentences = table.copy(), [f"**{plain(name)}**: {count:,} patients." for name, count in table.to_numpy()]
@@ -70,6 +75,7 @@ for row, sentence in zip(shown.to_dict("records"), sentences, strict=True):
 show_table(table, "risk-groups", shown)
 meaning = "the event came twice as fast as" if kind == "hazard ratio" else "the odds were twice those"
 complete = f" Adjusted ratios are of the {len(covariates.dropna()):,} patients who have {columns}." * bool(columns)
+complete += " Ratios compare patients whose tissue was processed in the same batch." * (batch is not None)
 st.caption(
     plain(
         f"A {kind} of 2 means that {meaning} in the reference group. In brackets, 95% intervals.{complete}".replace(
@@ -80,20 +86,24 @@ st.caption(
 chart(figure, data, "risk-curves")
 
 st.header("Does the tissue add to what is known already?")
-added = score_test(patients[["score"]].to_numpy(), outcome, inflation, covariate_design(covariates))
+figures = added_text(added, len(patients))
 if not adjusted_for:
     st.markdown("Choose columns to adjust for, above.")
 elif added.withheld:
     st.markdown(plain(f"This cannot be told: {added.withheld}."))
 elif added.found:
-    st.markdown(plain(f"Yes. Among patients who are alike in {columns}, the score still goes with outcome ({added})."))
+    st.markdown(
+        plain(f"Yes. Among patients who are alike in {columns}, the score still goes with outcome ({figures}).")
+    )
 else:
-    st.markdown(plain(f"Not as far as these patients show: there is no evidence that it adds to {columns} ({added})."))
+    st.markdown(
+        plain(f"Not as far as these patients show: there is no evidence that it adds to {columns} ({figures}).")
+    )
 
 st.header("Would acting on it help?")
 horizon, risks, classes = 0.0, {}, len(run.meta["classes"] or ())
 if times and isinstance(outcome, Survival) and run.has("survival"):
-    usual_time = default_horizon(outcome, np.array(list(times.values()))) or 0
+    usual_time = default_horizon(outcome, np.array(list(times.values())), info.unit) or 0
     horizon = times[choose("The event by", times, "by", index=list(times.values()).index(usual_time), width=240)]
     risks["The model"] = 1 - run.survival().loc[patients.index, horizon].to_numpy()
 elif f"probability_{classes - 1}" in patients:
@@ -101,8 +111,10 @@ elif f"probability_{classes - 1}" in patients:
 if isinstance(inflation, str) or not risks:
     st.markdown(f"There is no decision curve: {inflation if risks else 'it needs predicted probabilities'}.")
 else:
-    if adjusted_for and outcome.can_be_fitted():
-        risks["The clinical columns"] = clinical_risk(covariates, outcome, horizon)
+    if adjusted_for and outcome[rows := complete_cases(covariates)].can_be_fitted():
+        outcome, risks = outcome[rows], {name: risk[rows] for name, risk in risks.items()}
+        risks["The clinical columns"] = clinical_risk(covariates[rows], outcome, horizon)
+        st.caption(plain(f"The clinical columns are {columns}. The lines are of the {len(outcome):,} who have them."))
     chart(decision_curve_plot(curve := decision_curve(risks, outcome, horizon)), curve, "decision-curve")
     st.caption(
         "Find the risk at which you would act. The highest line there is the best policy. A net benefit of 0.1 is "

@@ -6,19 +6,19 @@ import streamlit as st
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import forest_plot, kaplan_meier_plot
 from stratascope.outcomes import Survival
-from stratascope.stats.comparing import SEARCHED, best_cut, inflation_of
+from stratascope.stats.comparing import SEARCHED, batches_for, best_cut, inflation_of
 from stratascope.stats.covariates import covariate_table
 from stratascope.stats.filters import is_continuous
 from stratascope.stats.summaries import curves_by_group, longest_shared_follow_up, rates_by_group, survival_by_group
-from stratascope.stats.testing import LEVEL, compare_pairs
+from stratascope.stats.testing import LEVEL, compare_pairs, comparison_text
 from stratascope.store.groups import Origin
 from stratascope.ui.cached import compare_groups, hazard_ratios
+from stratascope.ui.comparison import pick_covariates
 from stratascope.ui.grouping import pick_grouping, say_if_one_cluster
 from stratascope.ui.view import start_page
 from stratascope.ui.widgets import (
     chart,
     choose,
-    choose_many,
     link,
     plain,
     show_table,
@@ -57,20 +57,26 @@ known, outcome = run.cohort.outcome(info, groups.index)
 groups = groups.iloc[known]
 if groups.empty:
     stop_with("No patient has both this outcome and a group.")
-method = "Log-rank test" if isinstance(outcome, Survival) else "Chi-square test"
+batch = batches_for(origin, run.cohort, groups.index)
 corrected = ", corrected for cross-validation" if inflation == 2 else ""
 if cut and isinstance(outcome, Survival):
-    groups, test = best_cut(groups, outcome, inflation)
+    groups, test = best_cut(groups, outcome, inflation, batch)
     corrected, inflation = f"{corrected or ', corrected'}{' and' * bool(corrected)} for the search", SEARCHED
 else:
-    test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation)
-st.markdown(f"**{method}{corrected}: {plain(test)}**, among {len(groups):,} patients.")
+    test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation, batch)
+st.markdown(f"**{plain(comparison_text(test, outcome, corrected))}**")
 
 
 def pairs() -> None:
-    st.caption(f"{method}s of each pair{corrected}, before and after Holm's correction.")
-    table = compare_pairs(groups.array, outcome, inflation)
+    within = "" if batch is None else " within batches"
+    st.caption(f"Tests of each pair{within}{corrected}, before and after Holm's correction.")
+    table = compare_pairs(groups.array, outcome, inflation, batch)
     show_table(table, "pairs", table.dropna(axis=1, how="all").rename(columns={"p_holm": "p, after Holm"}))
+
+
+def allowances() -> str:
+    widened = " Intervals and p-values for the model's term are widened for cross-validation." * (inflation == 2)
+    return widened + " Ratios allow for the batches." * (batch is not None)
 
 
 if not isinstance(outcome, Survival):
@@ -94,8 +100,6 @@ if not cut:
             link("markers", plain(name), compare=name, **grouping.address)
         link("groups", "Clinical columns", **grouping.address)
 tab = tabs(["Groups", "Pairs", "Adjusted hazard ratios"])
-widened = " Intervals and p-values for the model's term are widened for cross-validation."
-
 if tab == "Groups":
     longest = longest_shared_follow_up(curves)
     until = st.number_input(
@@ -107,7 +111,7 @@ if tab == "Groups":
         bind="query-params",
         width=200,
     )
-    ratios = hazard_ratios(groups.to_frame("group"), outcome, inflation)
+    ratios = hazard_ratios(groups.to_frame("group"), outcome, inflation, batch)
     table = survival_by_group(curves, until).join(ratios[["hazard_ratio", "ci_low", "ci_high", "p", "note"]])
     shown = table[["group", "patients", "events"]].assign(
         median=with_interval(table, "median", "median_low", "median_high", "not reached"),
@@ -117,21 +121,19 @@ if tab == "Groups":
         note=table["note"],
     )
     show_table(table, "groups", shown.rename(columns={"mean": "restricted mean", "ratio": "hazard ratio"}))
-    st.caption("In brackets, 95% intervals." + widened * (inflation == 2))
+    st.caption("In brackets, 95% intervals." + allowances())
 elif tab == "Pairs":
     pairs()
 else:
     offered = [name for name in view.clinical if name not in (*info.columns, grouping.name)]
-    named = [name for name in run.cohort.meta["covariates"] if name in offered]
-    covariates = covariate_table(
-        run.cohort, choose_many("Adjust for", offered, "adjust", default=named), info.name, groups.index
-    )
+    covariates = covariate_table(run.cohort, pick_covariates(run, offered), info.name, groups.index)
     term = groups.rename(cut or grouping.name)
     if "score" in run.patients and switch("Use the score itself, in place of the groups", "score"):
         term = run.patients.loc[groups.index, "score"].rename("Score")
-        inflation = inflation_of(view.filtered.origin | Origin(models=(run.held_out,)), run.cohort, info)
+        origin |= Origin(models=(run.held_out,))  # the groups still choose the patients
+        inflation, batch = inflation_of(origin, run.cohort, info), batches_for(origin, run.cohort, groups.index)
     ratios = hazard_ratios(
-        pd.concat([term, covariates.drop(columns=term.name, errors="ignore")], axis=1), outcome, inflation
+        pd.concat([term, covariates.drop(columns=term.name, errors="ignore")], axis=1), outcome, inflation, batch
     )
     if ratios.empty or not ratios["patients"].any():
         stop_with("No patient has a value in all of these columns.")
@@ -146,4 +148,4 @@ else:
         "hazard-ratios",
         shown.rename(columns={"hazard_ratio": "hazard ratio", "proportional_p": "p, proportional hazards"}),
     )
-    st.caption("One Cox model, on the patients who have every column." + widened * (inflation == 2))
+    st.caption(f"One Cox model, on the {len(covariates.dropna()):,} patients who have every column." + allowances())

@@ -89,7 +89,7 @@ def test_net_benefit_by_hand():
 
 def test_risk_groups_are_cut_on_training_patients_and_the_extremes_are_firm(run):
     judge, groups = stored_judges(run)[0][0], risk_groups(run)
-    cuts = np.quantile(judge.model.unseen, [1 / 3, 2 / 3])
+    cuts = np.quantile(judge.calibration["score"], [1 / 3, 2 / 3])
     own = run.patients.iloc[judge.patients]
     assert groups[own.index].cat.codes.tolist() == np.searchsorted(cuts, own["score"]).tolist()
     assert firmness(run, run.patients["score"].idxmax())[2] > 0.9

@@ -55,9 +55,14 @@ def _distributed[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
     def on_the_studys_cluster(study: Study, *arguments: Any, **options: Any) -> Any:
         from stratascope.evaluation.parallel import on_cluster
+        from stratascope.graphs import mapping
 
-        with on_cluster(study._scheduler):
-            return method(study, *arguments, **options)
+        try:
+            with on_cluster(study._scheduler):
+                return method(study, *arguments, **options)
+        except KeyboardInterrupt:
+            mapping.release()  # or the program's end would wait for it
+            raise
 
     return cast(Method, on_the_studys_cluster)
 

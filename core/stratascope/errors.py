@@ -26,3 +26,8 @@ def some(names: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def listed(names: Sequence[str]) -> str:
+    """A list for a sentence: 'age, grade and stage'."""
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)

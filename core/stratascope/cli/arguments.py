@@ -94,12 +94,14 @@ def _outcomes(command: ArgumentParser) -> None:
     add("--survival", nargs=3, action="append", metavar=("NAME", "TIME_COL", "EVENT_COL"))
     add("--survival-dates", nargs=4, action="append", metavar=("NAME", "START_COL", "END_COL", "EVENT_COL"))
     add("--event-value", dest="event_values", action="append", metavar="TEXT", help="means an event; or COL=TEXT")
+    add("--censored-value", dest="censored_values", action="append", metavar="TEXT", help="means none; or COL=TEXT")
     add("--time-unit", choices=list(DAYS_IN))
     add("--date-order", choices=["day-first", "month-first"])
     add("--label", dest="labels", action="append", metavar="COL", help="a class outcome")
     add("--positive", action="append", metavar="CLASS", help="by default the last by name")
     add("--covariates", **_LISTED, help="clinical columns that the model should add to")
     add("--conflicts", choices=["leave-out", "first"], help="for patients with conflicting rows")
+    add("--copies", choices=["leave-out", "first"], help="for tissue that is in the cohort twice")
     _file_options(command)
 
 

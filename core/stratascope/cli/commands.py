@@ -23,8 +23,10 @@ from stratascope.api import (
 )
 from stratascope.cli.serve import launch_settings, serve
 from stratascope.errors import InputError, counted
+from stratascope.jobs import queue
 from stratascope.readers.tables import write_csv
 from stratascope.store.files import new_file
+from stratascope.store.groups import saved_groups
 from stratascope.store.sections import Sections
 
 
@@ -80,7 +82,9 @@ def _list(study: Study) -> Iterable[str]:
     def cohort_line(name: str) -> str:
         if isinstance(cohort := study.workspace.any_cohort(name), Sections):
             return counted(len(cohort.sections), "section")
-        return f"{counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"
+        lines = [f"{counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"]
+        saved_groups(cohort, report=lines.append)
+        return "\n  ".join(lines)
 
     def unless_damaged(describe: Callable[[Any], str], subject: object) -> str:
         try:
@@ -166,9 +170,9 @@ def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
         case "export":
             _export(study, arguments)
         case "delete" if arguments.all:
-            study.workspace.delete_cohort(arguments.cohort)
+            queue.delete_cohort(study.workspace, arguments.cohort)
         case "delete":
-            study.workspace.delete_run(study.workspace.any_run(arguments.cohort, arguments.run))
+            queue.delete_run(study.workspace, study.workspace.any_run(arguments.cohort, arguments.run))
     return []
 
 

@@ -5,9 +5,11 @@ import sys
 from collections.abc import Sequence
 
 from stratascope.cli.arguments import parser
+from stratascope.cli.stopping import stopping_at_once
 from stratascope.errors import InputError
 
 
+@stopping_at_once()
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
@@ -20,7 +22,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("Stopped. Nothing half-made was kept.", file=sys.stderr)
-        return 130
     return 0

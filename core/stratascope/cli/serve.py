@@ -6,8 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
-
+from stratascope.cli.stopping import kill_helpers
 from stratascope.errors import InputError
 from stratascope.readers.access import ACCESS_VARIABLE, NO_SIGN_IN_VARIABLE, READ_ONLY_VARIABLE, THIS_COMPUTER, SignIn
 from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE, WORKSPACE_VARIABLE, Workspace, checkout
@@ -27,7 +26,7 @@ def launch_settings(arguments: Namespace) -> tuple[dict[str, str], list[str]]:
             raise InputError("An access file turns sign-in on, so it cannot go with --no-sign-in.")
         host = urlsplit(SignIn.read(Path(access)).url).hostname
         environment[ACCESS_VARIABLE] = str(Path(access).resolve())
-        options += [f"--server.allowedHosts={name}" for name in (host, *THIS_COMPUTER[:2])]
+        options += [f"--server.allowedHosts={name}" for name in (host, *THIS_COMPUTER)]
     elif arguments.no_sign_in:
         environment[NO_SIGN_IN_VARIABLE] = "1"
         options.append("--server.allowedHosts=*")
@@ -44,8 +43,7 @@ def launch_settings(arguments: Namespace) -> tuple[dict[str, str], list[str]]:
 def serve(workspace: Workspace, environment: dict[str, str], options: list[str]) -> None:
     """Become Streamlit, so that nothing loaded for training stays in the dashboard's process."""
     top = checkout() or Path(__file__).parents[1] / "dashboard"
-    for helper in psutil.Process().children():
-        helper.kill()
+    kill_helpers()
     os.chdir(top)  # Streamlit reads .streamlit/config.toml from here
     command = [sys.executable, "-m", "streamlit", "run", str(top / "app.py"), *options]
     os.execve(sys.executable, command, os.environ | environment | {WORKSPACE_VARIABLE: str(workspace.folder)})

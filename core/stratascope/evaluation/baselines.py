@@ -1,8 +1,8 @@
 """Baselines on a run's own folds, each tuned and calibrated among the fold's training patients."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from stratascope.outcomes import assign_folds
 from stratascope.spacey.batches import TILE_CELLS
 from stratascope.spacey.embedding import fit_projections, project
 from stratascope.stats.calibration import forecast
-from stratascope.stats.covariates import covariate_design
+from stratascope.stats.covariates import complete_cases, covariate_design
 from stratascope.stats.metrics import Prediction
 from stratascope.stats.regression import association, standardise
 
@@ -31,26 +31,34 @@ class Tuned:
 
 
 def tune(design: np.ndarray, judge: Judge, candidates: Sequence[Learner], times: np.ndarray, seed: int) -> Tuned:
-    """`design` has a row for every patient."""
+    """`design` has a row for every patient. The scores that calibrate come from a choice made without them."""
     outcome, (centre, spread) = judge.trained_outcome, standardise(design[judge.trained_on])
     design = (design - centre) / spread
     training, inner = design[judge.trained_on], assign_folds(outcome, INNER_FOLDS, np.random.default_rng(seed))
 
-    def fit(learner: Learner, rows: np.ndarray) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+    @cache
+    def fit(learner: Learner, folds: frozenset[int]) -> tuple[Any, Callable[[np.ndarray], np.ndarray]]:
+        rows = np.isin(inner, list(folds))
         scorer = learner(training[rows], outcome[rows], seed)
         own = scorer(training[rows])
         return scorer, lambda new: (scorer(new) - own.mean(axis=0)) / (np.sqrt(own.var(axis=0).mean()) + 1e-9)
 
-    def unseen(learner: Learner) -> np.ndarray:
+    def out_of_fold(folds: frozenset[int], learner_for: Callable[[frozenset[int]], Learner]) -> np.ndarray:
+        """For the patients of these folds, the scores of a fit on the others of them."""
         scores = np.empty((len(training), outcome.outputs))
-        for fold in range(INNER_FOLDS):
-            scores[inner == fold] = fit(learner, inner != fold)[1](training[inner == fold])
-        return scores
+        for fold in folds:
+            others = folds - {fold}
+            scores[inner == fold] = fit(learner_for(others), others)[1](training[inner == fold])
+        return scores[np.isin(inner, list(folds))]
 
-    best, inner_scores = max(((one, unseen(one)) for one in candidates), key=lambda pair: association(pair[1], outcome))
-    scorer, standardised = fit(best, np.ones(len(training), bool))
+    def best_on(folds: frozenset[int]) -> Learner:
+        own_outcome = outcome[np.isin(inner, list(folds))]
+        return max(candidates, key=lambda learner: association(out_of_fold(folds, lambda _: learner), own_outcome))
+
+    every_fold = frozenset(range(INNER_FOLDS))
+    scorer, standardised = fit(best_on(every_fold), every_fold)
     scores = standardised(design[judge.patients])
-    return Tuned(scorer, design, Prediction(scores, forecast(inner_scores, outcome, scores, times)))
+    return Tuned(scorer, design, Prediction(scores, forecast(out_of_fold(every_fold, best_on), outcome, scores, times)))
 
 
 def _pooled(judges: Sequence[Judge], folds: Sequence[Tuned]) -> Prediction:
@@ -109,23 +117,42 @@ def perceptron_baseline(
     return _pooled(judges, folds), gather(judges, held_out)
 
 
+def _among(judge: Judge, chosen: np.ndarray) -> Judge:
+    """The judge with only the chosen patients, on both sides."""
+    trained = chosen[judge.trained_on]
+    return replace(
+        judge,
+        trained_on=judge.trained_on[trained],
+        trained_outcome=judge.trained_outcome[trained],
+        patients=judge.patients[chosen[judge.patients]],
+    )
+
+
+def _with_gaps(prediction: Prediction, known: np.ndarray) -> Prediction:
+    """NaN for the patients that it lacks."""
+    parts = (pd.DataFrame(part, np.flatnonzero(known)) for part in (prediction.score, prediction.forecast))
+    return Prediction(*(part.reindex(range(len(known))).to_numpy() for part in parts))
+
+
 def clinical_baselines(covariates: pd.DataFrame, judged: Judged, times: np.ndarray, seed: int) -> dict[str, Prediction]:
-    """The covariates alone, and with the score.
+    """The covariates alone, and with the score, for the patients who have them all.
 
     The training patients' scores come from inner folds: other folds' held-out scores will not do, since their models
     saw this fold's test patients.
     """
-    if covariates.columns.empty:
+    complete = complete_cases(covariates)
+    judges = [_among(judge, complete) for judge in judged.judges]
+    if covariates.columns.empty or not all(judge.trained_outcome.can_be_fitted() for judge in judges):
         return {}
     candidates = [partial(ridge, strength=strength) for strength in (0.1, 1)]
-    alone, together = [], []
-    for judge, scored in zip(judged.judges, judged.scored, strict=True):
-        design = covariate_design(covariates, judge.trained_on)
+    design, alone, together = covariate_design(covariates), [], []
+    for judge, whole, scored in zip(judges, judged.judges, judged.scored, strict=True):
         score = np.zeros((len(design), scored.score.shape[1]))
-        score[judge.trained_on], score[judge.patients] = judge.model.unseen, scored.score
+        score[whole.trained_on], score[whole.patients] = whole.calibration["score"], scored.score
         alone.append(tune(design, judge, candidates, times, seed))
         together.append(tune(np.c_[design, score], judge, candidates, times, seed))
-    return {"clinical": _pooled(judged.judges, alone), "clinical and spacey": _pooled(judged.judges, together)}
+    models = {"clinical": alone, "clinical and spacey": together}
+    return {name: _with_gaps(_pooled(judges, folds), complete) for name, folds in models.items()}
 
 
 def basic_predictions(judged: Judged, covariates: pd.DataFrame, times: np.ndarray, seed: int) -> dict[str, Prediction]:

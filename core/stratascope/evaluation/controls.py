@@ -14,6 +14,7 @@ from sklearn.metrics import silhouette_score
 
 from stratascope.evaluation.crossval import Judge, Judged, Task, explain_all, fit_tasks, fold_judges
 from stratascope.evaluation.experiment import Experiment
+from stratascope.evaluation.nested import fit_calibrated
 from stratascope.evaluation.parallel import Done, slots
 from stratascope.graphs.importance import top_cells
 from stratascope.graphs.mapping import place
@@ -137,15 +138,17 @@ def shuffle_positions(tissue: Tissue, seed: int) -> Tissue:
 def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Done) -> tuple[Test, pd.DataFrame]:
     """An exact p from refitting everything on shuffled outcomes, and the refits' accuracy.
 
-    Outcomes are shuffled within folds, which keeps the folds as balanced as they were dealt. Refits stop once five have
-    matched the real fit, which leaves the p valid (Besag and Clifford, 1991).
+    Outcomes are shuffled within folds, which keeps the folds as balanced as they were dealt, and within batches.
+    Refits stop once five have matched the real fit, which leaves the p valid (Besag and Clifford, 1991).
     """
     rng, folds = np.random.default_rng(experiment.settings.seed), experiment.folds
+    within_batches = experiment.batch is not None
+    blocks = folds if experiment.batch is None else folds + (folds.max() + 1) * experiment.batch
     observed, accuracies, exceeded = association(score, experiment.outcome), list[float](), 0
 
     def shuffled() -> Experiment:
         order = np.empty(len(folds), int)
-        order[np.argsort(folds, kind="stable")] = np.lexsort((rng.random(len(folds)), folds))
+        order[np.argsort(blocks, kind="stable")] = np.lexsort((rng.random(len(blocks)), blocks))
         return replace(experiment, outcome=experiment.outcome[order])
 
     while len(accuracies) < refits and exceeded < ENOUGH_EXCEEDANCES:
@@ -163,7 +166,7 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     if 1 / (refits + 1) >= LEVEL:
         return Test(withheld=f"an exact p needs at least {round(1 / LEVEL)} refits"), table
     p = exceeded / len(table) if exceeded == ENOUGH_EXCEEDANCES else (exceeded + 1) / (refits + 1)
-    return Test(float(p)), table
+    return Test(float(p), within_batches=within_batches), table
 
 
 def across_batches(
@@ -187,8 +190,8 @@ def across_batches(
         tested.append(np.flatnonzero(folds[targets] == fold))
     if not all(task.outcome.can_be_fitted() for task in tasks):
         return None
-    models = fit_tasks(tasks, experiment.settings)
-    judges = [Judge(m, task.patients, task.outcome, rows) for m, task, rows in zip(models, tasks, tested, strict=True)]
+    judges = fit_calibrated(tasks, experiment.folds[sources], np.arange(len(sources)), experiment.settings)
+    judges = [replace(judge, patients=rows) for judge, rows in zip(judges, tested, strict=True)]
     return targets, Judged.of(target, judges).prediction(times)
 
 

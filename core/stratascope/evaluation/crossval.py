@@ -1,7 +1,7 @@
 """Models fitted fold by fold, and what each says of the patients it never saw."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from stratascope.outcomes import Outcome
 from stratascope.settings import TrainSettings
 from stratascope.spacey.embedding import fit_projections, project
 from stratascope.spacey.explain import Explained, explain
-from stratascope.spacey.model import PARTS, Model, Scored, fit_model
+from stratascope.spacey.model import Model, Scored, fit_model
 from stratascope.spacey.weights import model_from_bytes, model_to_bytes
 from stratascope.stats.calibration import forecast
 from stratascope.stats.metrics import Prediction
@@ -43,6 +43,8 @@ class Judge:
     trained_on: np.ndarray
     trained_outcome: Outcome
     patients: np.ndarray
+    # The training patients' scores, and each part's, from models that never saw them. Forecasts need these.
+    calibration: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 def fold_tasks(
@@ -147,13 +149,13 @@ class Judged:
             [project(one.embedding, one.score, to) for one, to in zip(self.scored, projections, strict=True)]
         )
 
-    def prediction(self, times: np.ndarray, part: str | None = None) -> Prediction:
-        """The model's scores and forecasts, or those of one part alone."""
-        scores, forecasts = [], []
-        for judge, scored in zip(self.judges, self.scored, strict=True):
-            weights = judge.model.part_weight if part is None else np.eye(len(PARTS))[PARTS.index(part)]
-            scores.append(scored.parts @ weights)
-            forecasts.append(forecast(judge.model.unseen_parts @ weights, judge.trained_outcome, scores[-1], times))
+    def prediction(self, times: np.ndarray, part: str = "score") -> Prediction:
+        """The model's scores and forecasts, or those of one part alone. The judges must be calibrated."""
+        scores = [scored.by_name[part] for scored in self.scored]
+        forecasts = [
+            forecast(judge.calibration[part], judge.trained_outcome, own, times)
+            for judge, own in zip(self.judges, scores, strict=True)
+        ]
         return Prediction(self._gather(scores), self._gather(forecasts))
 
 

@@ -25,7 +25,7 @@ def _from_library(design: np.ndarray, outcome: Outcome, seed: int, *, make: Call
     if isinstance(outcome, Survival):
         # The survival SVM refuses a time of 0, and all of these go by the order of times alone.
         time = np.unique(outcome.time, return_inverse=True)[1] + 1.0
-        target, varies = np.rec.fromarrays([outcome.event, time]), outcome.event.any()
+        target, varies = np.rec.fromarrays([outcome.event, time]), (time[outcome.event] < time.max()).any()
     else:
         target, varies = outcome.label, len(np.unique(outcome.label)) > 1  # type: ignore[assignment]
     if not (varies and design.any()):

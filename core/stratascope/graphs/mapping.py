@@ -4,8 +4,13 @@ scanpy runs in a helper process: umap-learn compiles for most of a minute on fir
 """
 
 import multiprocessing
+import os
+import signal
 import threading
+import time
 import warnings
+from concurrent.futures import Future
+from typing import Any
 
 import numpy as np
 from joblib.externals.loky import get_reusable_executor
@@ -33,22 +38,44 @@ def leiden_and_umap(
     return patients.obs["leiden"].cat.codes.to_numpy(), patients.obsm.get("X_umap")
 
 
+def _end_with(parent: int) -> None:
+    """In the helper, which would otherwise outlive a parent that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _helper() -> Any:
+    return get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),))
+
+
+def _in_helper(embedding: np.ndarray, resolution: float, seed: int, umap: bool = True) -> Future[Any]:
+    """The helper starts with Ctrl-C blocked: a terminal sends that to it too, and it would print a traceback."""
+    helper, mask = _helper(), signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return helper.submit(leiden_and_umap, embedding, resolution, seed, umap)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 def warm_up() -> None:
-    noise = np.random.default_rng(0).normal(size=(30, 4))
-    get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS).submit(leiden_and_umap, noise, 1, 0)
+    _in_helper(np.random.default_rng(0).normal(size=(30, 4)), 1, 0)
 
 
 def release() -> None:
-    """End the helper, which holds 0.4 GB."""
-    get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS).shutdown()
+    """End the helper, which holds 0.4 GB, whatever it is doing."""
+    _helper().shutdown(kill_workers=True)
 
 
 def map_patients(
     embedding: np.ndarray, score: np.ndarray | None, resolution: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cluster names, '1' having the lowest mean score, and map coordinates."""
-    helper = get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS)
-    cluster, xy = helper.submit(leiden_and_umap, embedding, resolution, seed).result()
+    cluster, xy = _in_helper(embedding, resolution, seed).result()
     if score is not None:
         cluster = np.argsort(np.argsort(np.bincount(cluster, score) / np.bincount(cluster)))[cluster]
     return (cluster + 1).astype(str), xy.astype(float)
@@ -58,8 +85,7 @@ def leiden(embedding: np.ndarray, resolution: float, seed: int) -> np.ndarray:
     if multiprocessing.current_process().daemon:  # a cluster's worker, which may start no process
         with _one_at_a_time:
             return leiden_and_umap(embedding, resolution, seed, umap=False)[0]
-    helper = get_reusable_executor(1, timeout=_HELPER_IDLE_SECONDS)
-    return helper.submit(leiden_and_umap, embedding, resolution, seed, umap=False).result()[0]
+    return _in_helper(embedding, resolution, seed, umap=False).result()[0]
 
 
 def place(

@@ -3,6 +3,7 @@
 A job is a folder: `request.json` never changes, the launcher writes `process.json`, and the worker `state.json`.
 """
 
+import filecmp
 import json
 import shutil
 import subprocess
@@ -11,7 +12,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 import psutil
@@ -20,6 +21,8 @@ from safetensors.numpy import load_file
 
 from stratascope.errors import InputError
 from stratascope.store.files import write_whole
+from stratascope.store.run import Run
+from stratascope.store.sections import ExpressionRun
 from stratascope.store.workspace import Workspace, new_id
 
 ACTIVE = ("queued", "running")
@@ -68,23 +71,39 @@ class Job:
             raise InputError(f"Two of the files are named '{file.name}'. Rename one.")
         return str(shutil.copyfile(file, self.files / file.name))
 
-    def submit(self, title: str, action: str, **arguments: Any) -> Self:
-        """Run a method of `Study`."""
-        self.write("request", title=title, action=action, arguments=arguments)
-        self.start()
+    def submit(self, title: str, action: str, **arguments: Any) -> Job:
+        """Run a method of `Study`. If the same work is under way already, that job is returned instead."""
+        request = {"title": title, "action": action, "arguments": arguments}
+        with FileLock(self.folder.parent / ".lock"):
+            for other in _jobs_in(self.folder.parent):
+                if other.state["status"] in ACTIVE and self._repeats(other, request):
+                    shutil.rmtree(self.folder)
+                    return other
+            self.write("request", **request)
+            self._launch()
         return self
 
+    def _repeats(self, other: Job, request: dict[str, Any]) -> bool:
+        """Each job has its own copies of uploads, so those are compared by content."""
+        if json.loads(json.dumps(request).replace(self.folder.name, other.folder.name)) != other.read("request"):
+            return False
+        names = [file.name for file in self.files.iterdir()]
+        return filecmp.cmpfiles(self.files, other.files, names, shallow=False)[0] == names
+
     def start(self) -> None:
-        """Queue the job, or queue it again: finished folds are kept."""
+        """Queue the job again: finished folds are kept."""
         with FileLock(self.folder.parent / ".lock"):
-            if self._process() is None:
-                self.write("state", status="queued", share=0, message="Waiting for its turn")
-                with (self.folder / "log.txt").open("ab") as log:
-                    command = [sys.executable, "-P", "-m", "stratascope.jobs.worker", str(self.folder)]
-                    process = subprocess.Popen(
-                        command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
-                    )
-                self.write("process", pid=process.pid, queued=time.time())
+            if self._process() is None and self.state["status"] != "done":
+                self._launch()
+
+    def _launch(self) -> None:
+        self.write("state", status="queued", share=0, message="Waiting for its turn")
+        with (self.folder / "log.txt").open("ab") as log:
+            command = [sys.executable, "-P", "-m", "stratascope.jobs.worker", str(self.folder)]
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        self.write("process", pid=process.pid, queued=time.time())
 
     def is_next(self) -> bool:
         with FileLock(self.folder.parent / ".lock"):
@@ -134,3 +153,21 @@ def new_job(workspace: Workspace) -> Job:
     job = Job(workspace.folder / "jobs" / new_id())
     job.files.mkdir(parents=True)
     return job
+
+
+def delete_run(workspace: Workspace, run: Run | ExpressionRun) -> None:
+    """With the jobs that made it or work on it, and whatever they hold."""
+    for job in jobs(workspace):
+        if job.state.get("run", job.read("request").get("arguments", {}).get("run")) == run.id:
+            job.delete()
+    workspace.delete_run(run)
+
+
+def delete_cohort(workspace: Workspace, name: str) -> None:
+    """With its runs and its jobs, which may hold its files and models fitted to it."""
+    workspace.any_cohort(name)  # an unknown name is refused before any job goes
+    for job in jobs(workspace):
+        arguments = job.read("request").get("arguments", {})
+        if arguments.get("cohort", arguments.get("name")) == name:
+            job.delete()
+    workspace.delete_cohort(name)

@@ -1,5 +1,6 @@
 """The process that does one job."""
 
+import os
 import shutil
 import sys
 import time
@@ -8,14 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from stratascope.errors import InputError
 from stratascope.jobs.queue import Job
 from stratascope.readers.options import ImportOptions, SectionOptions
 from stratascope.settings import EvaluateSettings, ExpressionSettings, TrainSettings
 
 _POLL_SECONDS = 0.3
+_NICENESS = 10  # added to the server's own, so that viewers come first
 _TYPED_ARGUMENT: dict[str, tuple[str, Callable[[dict[str, Any]], object]]] = {
     "train": ("settings", TrainSettings.from_json),
     "train_expression": ("settings", ExpressionSettings.from_json),
@@ -42,7 +42,7 @@ def _do(job: Job) -> object:
 
 
 def work(job: Job) -> None:
-    psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS if psutil.WINDOWS else 10)  # viewers come first
+    os.nice(_NICENESS)
     while not job.is_next():
         time.sleep(_POLL_SECONDS)
     job.write("state", status="running", share=0, message="Starting")
@@ -54,9 +54,9 @@ def work(job: Job) -> None:
         job.write("state", status="failed", share=0, message=cause)
     else:
         made = {"run": result} if isinstance(result, str) else {"notes": result} if isinstance(result, list) else {}
-        job.write("state", status="done", share=1, message="Done.", **made)
         for scratch in ("folds", "files"):
             shutil.rmtree(job.folder / scratch, ignore_errors=True)
+        job.write("state", status="done", share=1, message="Done.", **made)
 
 
 if __name__ == "__main__":

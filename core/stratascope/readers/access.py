@@ -24,6 +24,7 @@ class SignIn:
     viewers: tuple[str, ...] = ()
     runners: tuple[str, ...] = ()
     claim: str = "email"
+    prompt: str | None = None
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -37,7 +38,7 @@ class SignIn:
             if not (isinstance(listed := stored.get(name, []), list) and all(isinstance(one, str) for one in listed)):
                 raise InputError(f"In the access file, '{name}' must be a list of texts.")
             stored[name] = tuple(listed)
-        for name in ("url", "issuer", "client_id", "client_secret"):
+        for name in ("url", "issuer", "client_id", "client_secret", *(stored.keys() & {"claim", "prompt"})):
             if not (isinstance(stored.get(name), str) and stored[name]):
                 raise InputError(f"The access file needs '{name}', as text.")
         for name in ("url", "issuer"):
@@ -49,6 +50,11 @@ class SignIn:
             raise InputError("In the access file, 'url' must have no path: the dashboard needs a host name of its own.")
         return cls(**stored)
 
+    @property
+    def account_prompt(self) -> str:
+        """What lets a visitor change account. Okta ignores 'select_account', and Google documents no 'login'."""
+        return self.prompt or ("select_account" if urlsplit(self.issuer).hostname == "accounts.google.com" else "login")
+
     def identity(self, claims: dict[str, Any]) -> str | None:
         """An address counts only once the provider has verified it, since some let users type any."""
         if self.claim == "email" and claims.get("email_verified") not in (True, "true"):
@@ -56,7 +62,7 @@ class SignIn:
         return str(claims[self.claim]) if claims.get(self.claim) else None
 
     def is_among(self, visitor: str | None, listed: tuple[str, ...]) -> bool:
-        if visitor and self.claim == "email":
+        if visitor and self.claim in ("email", "oid"):  # an oid is a GUID
             return visitor.lower() in map(str.lower, listed)
         return visitor in listed
 

@@ -26,6 +26,7 @@ class Clinical:
     covariates: list[str]
     notes: list[str]
     warnings: list[str]
+    conflicting: list[str]  # the patients left out for that
 
 
 def open_clinical(source: str | Path | pd.DataFrame, options: ImportOptions) -> pd.DataFrame:
@@ -90,9 +91,8 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
     outcomes, notes, warnings = read_outcomes(table, options, decimal), [], []
     conflicts = _conflicts(table, [rows for _, rows in outcomes], options)
     left_out = conflicts if options.conflicts == "leave-out" else conflicts[:0]
-    if len(conflicts):
-        done = "Left out" if len(left_out) else "Took the first row of"
-        notes.append(f"{done} patients with conflicting rows: {some(conflicts)}.")
+    if len(conflicts) > len(left_out):
+        notes.append(f"Took the first row of patients with conflicting rows: {some(conflicts)}.")
     keep = ~table.index.isin(left_out) & ~(table.index.isin(conflicts) & table.index.duplicated())
 
     by_patient = pd.DataFrame({name: _typed(table[name], decimal) for name in table}, index=table.index)[keep].groupby(
@@ -120,7 +120,8 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
         raise InputError(f"No label has the class {some(unknown)}, which was named as positive.")
     types = {"outcome": "string", "patient_id": "string", "time": float, "event": "boolean", "label": "string"}
     covariates = [need_column(column, patients, _TABLE) for column in options.covariates]
-    return Clinical(patients, infos, pd.concat(long, ignore_index=True).astype(types), covariates, notes, warnings)
+    outcome_rows = pd.concat(long, ignore_index=True).astype(types)
+    return Clinical(patients, infos, outcome_rows, covariates, notes, warnings, list(left_out))
 
 
 def _describe(info: OutcomeInfo, known: pd.DataFrame, status: pd.Series, patients: int) -> str:

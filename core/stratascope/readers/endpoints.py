@@ -8,55 +8,14 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from stratascope.errors import Ambiguous, InputError, some
+from stratascope.errors import InputError, some
 from stratascope.readers.options import DAYS_IN, ImportOptions
+from stratascope.readers.statuses import check_stated_values, read_events
 from stratascope.readers.values import is_day_first, key, need_column, present, to_dates, to_numbers, words
 from stratascope.store.cohort import OutcomeInfo
 
 MOST_CLASSES = 20
 _TABLE = "The clinical table"
-_EVENT_WORDS = {"dead", "deceased", "died", "death", "dod", "expired", "event", "recurred", "recurrence"}
-_EVENT_WORDS |= {"relapse", "relapsed", "progressed", "progression"}
-_CENSORED_WORDS = {"alive", "living", "censored", "censor", "ned", "awd", "lost", "diseasefree", "no", "not"}
-_FLAGS = {"1": True, "true": True, "yes": True, "y": True, "0": False, "false": False, "no": False, "n": False}
-
-
-def _same(text: str) -> str:
-    return re.sub(r"(?<=\d)[.,]0+$", "", text.strip().casefold())
-
-
-def _meaning(value: str, flags_are_clear: bool) -> bool | None:
-    """Whether a status is an event; None where the text does not say."""
-    if value in _FLAGS:
-        return _FLAGS[value] if flags_are_clear else None
-    if coded := re.fullmatch(r"([01])\s*:\s*\S.*", value):  # cBioPortal
-        return coded[1] == "1"
-    parts = words(value)
-    if parts and (parts[0] in _CENSORED_WORDS or parts[-1] == "free"):
-        return False
-    return True if parts and parts[0] in _EVENT_WORDS else None
-
-
-def read_events(status: pd.Series, stated: Sequence[str]) -> pd.Series:
-    """True for an event, False for censoring, missing where the status is."""
-    column, status = str(status.name), present(status).map(_same, na_action="ignore")
-    status = status.mask(status == "unknown")
-    values = sorted(status.dropna().unique())
-    own = [text.partition("=")[2] for text in stated if key(text.partition("=")[0]) == key(column) and "=" in text]
-    if events := {_same(text) for text in own or stated} & set(values):
-        return status.isin(events).mask(status.isna())
-    # Both 0 and 1 are in use for "died" in columns named for censoring or for being alive.
-    flags_are_clear = not re.search("censor|cnsr|alive|living", key(column))
-    meanings = {value: _meaning(value, flags_are_clear) for value in values}
-    if None in meanings.values():
-        raise Ambiguous(
-            f"The event column '{column}' is ambiguous: it holds {some(values)}. Which values mean that "
-            "the event happened?",
-            setting="event_values",
-            choices=[f"{column}={value}" for value in values],
-            option="--event-value VALUE, once for each",
-        )
-    return status.map(meanings)
 
 
 def _refuse_unread(texts: pd.Series, parsed: pd.Series, kind: str) -> None:
@@ -102,7 +61,7 @@ def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> 
     """Each outcome, with a row (time and event, or label) for every row of the table."""
     if options.time_unit not in (None, *DAYS_IN):
         raise InputError(f"The time unit must be one of {some(DAYS_IN)}, not '{options.time_unit}'.")
-    outcomes, statuses = [], set()
+    outcomes, statuses = [], []
     for name, *wanted in [*options.survival, *options.survival_dates]:
         *when, status = columns = [need_column(column, table, _TABLE) for column in wanted]
         texts = [present(table[column]) for column in when]
@@ -118,12 +77,11 @@ def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> 
             for text, date in zip(texts, dates, strict=True):
                 _refuse_unread(text, date, "a date")
             time = (end - start).dt.days / DAYS_IN[unit]
-        event = read_events(table[status], options.event_values)
-        statuses |= {_same(value) for value in table[status].dropna()}
+        event = read_events(table[status], options)
+        statuses.append(table[status])
         source = f"The column '{when[0]}'" if len(when) == 1 else f"From '{when[0]}' to '{when[1]}'"
         outcomes.append((OutcomeInfo(name, columns, unit), _survival_rows(time, event, source)))
-    if absent := [v for v in options.event_values if not {_same(v), _same(v.partition("=")[2])} & statuses]:
-        raise InputError(f"No event column holds the event value {some(absent)}. They hold {some(sorted(statuses))}.")
+    check_stated_values(statuses, options)
     for wanted_label in options.labels:
         column = need_column(wanted_label, table, _TABLE)
         outcomes.append((OutcomeInfo(column, [column], classes=[]), class_labels(table[column]).to_frame("label")))

@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from natsort import natsort_keygen
+from natsort import natsort_keygen, natsorted
 
-from stratascope.errors import InputError, counted, some
+from stratascope.errors import Ambiguous, InputError, counted, some
 from stratascope.readers import matching
 from stratascope.readers.clinical import Clinical, open_clinical, patient_column, read_clinical
+from stratascope.readers.copies import copies_within, describe_copies
 from stratascope.readers.layout import BATCH_NAMES, Layout, guess_layout
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.sources import Source, open_sources
 from stratascope.readers.values import columns_like, decimal_mark, match_column, need_column
 from stratascope.settings import Progress
-from stratascope.store.cohort import Cohort
+from stratascope.store.cohort import Cohort, DraftCohort
 from stratascope.store.database import Writer, writing
 from stratascope.store.staging import Field, Fields, Staging
 from stratascope.store.workspace import Workspace
@@ -65,6 +66,7 @@ def _fields(source: Source, layout: Layout) -> Fields:
     samples = [field(column) for column in layout.samples] or [field(None, constant=source.name)]
     return Fields(
         patient=field(layout.patient),
+        folder=field(None, constant=source.folder),
         samples=samples,
         batch=field(layout.batch),
         cell_id=field(layout.cell_id),
@@ -76,11 +78,51 @@ def _fields(source: Source, layout: Layout) -> Fields:
     )
 
 
+class _HasCopies(Ambiguous):
+    def __init__(self, pairs: pd.DataFrame) -> None:
+        super().__init__(
+            f"{describe_copies(pairs)} Tissue that is in a cohort twice can be both trained and tested on. Keep the "
+            "first of each, or leave such patients out?",
+            setting="copies",
+            choices=["first", "leave-out"],
+            option="--copies first or --copies leave-out",
+        )
+        self.pairs = pairs
+
+
+def _check_for_copies(cohort: Cohort) -> list[str]:
+    """Returns the warnings of harmless ones."""
+    pairs = copies_within(cohort)
+    if not pairs["is_harmless"].all():
+        raise _HasCopies(pairs[~pairs["is_harmless"]])
+    return [f"{describe_copies(pairs)} That tissue counts twice for its patient."] if len(pairs) else []
+
+
+@dataclass(frozen=True)
+class _Copies:
+    """What to leave out. Two patients who share an image may be one person, so the whole patient goes."""
+
+    patients: frozenset[str] = frozenset()
+    images: frozenset[tuple[str, str]] = frozenset()  # a patient, and a second copy of one of their images
+
+    @classmethod
+    def of(cls, pairs: pd.DataFrame, *, keep_first: bool) -> _Copies:
+        is_own = pairs["patient_id"] == pairs["patient_id_copy"]
+        sides = ["patient_id_copy"] if keep_first else ["patient_id", "patient_id_copy"]
+        images = pairs.loc[is_own, ["patient_id", "sample_id_copy"]].to_numpy()
+        return cls(
+            frozenset(pairs.loc[~is_own, sides].to_numpy().ravel()),
+            frozenset((patient, image.removeprefix(f"{patient}/")) for patient, image in images),
+        )
+
+
 class _Import:
     """One import in progress: it gathers what to tell the user as it goes."""
 
-    def __init__(self, writer: Writer, inputs: Inputs, options: ImportOptions, progress: Progress) -> None:
-        self.writer, self.inputs, self.options, self.progress = writer, inputs, options, progress
+    def __init__(
+        self, writer: Writer, inputs: Inputs, options: ImportOptions, copies: _Copies, progress: Progress
+    ) -> None:
+        self.writer, self.inputs, self.options, self.copies, self.progress = writer, inputs, options, copies, progress
         self.image_column = 0
         self.notes: list[str] = []
         self.left_out: list[tuple[str, str, str]] = []
@@ -89,6 +131,17 @@ class _Import:
         if len(names):
             self.left_out += [(kind, name, reason) for name in names]
             self.notes.append(f"Left out {counted(len(names), kind)} ({reason}): {some(names)}.")
+
+    def leave_out_count(self, count: int, noun: str, reason: str) -> None:
+        if count:
+            self.notes.append(f"Left out {counted(count, noun)} with {reason}.")
+            self.left_out.append((f"{noun}s", f"{count:,}", reason))
+
+    def read_clinical(self, table: pd.DataFrame, id_column: str, wanted: set[str] | None) -> Clinical:
+        clinical = read_clinical(table, id_column, wanted, self.options)
+        self.leave_out_count(int(table[id_column].isna().sum()), "clinical row", "no patient id")
+        self.leave_out("patient", clinical.conflicting, "conflicting rows")
+        return clinical
 
     def stage(self, layout: Layout) -> Staging:
         staging = Staging(self.writer, max(1, len(layout.samples)), len(layout.markers))
@@ -113,6 +166,8 @@ class _Import:
         """The groups that are kept, with sample_id and patient_id, and their patients' clinical data."""
         self.image_column = matching.image_column(groups, layout)
         images, table, id_column = groups[f"sample_{self.image_column}"], self.inputs.clinical, self.inputs.clinical_id
+        folders = groups.groupby([groups["patient"].fillna(""), images.fillna("")])["folder"].transform("nunique")
+        images = images.mask(folders > 1, groups["folder"].fillna("") + "/" + images.fillna("")).where(images.notna())
         if layout.patient and not layout.samples and not groups["patient"].duplicated().any():
             images = groups["patient"]
         patients = groups["patient"] if layout.patient else images
@@ -125,12 +180,8 @@ class _Import:
         groups = groups.assign(sample_id=images, patient_id=patients)
         groups["batch"] = self._batches(groups, table, id_column, layout)
         unnamed = images.isna() | (patients.isna() & bool(layout.patient))
-        for count, reason in ((groups["unplaced"].sum(), "position"), (groups["cells"][unnamed].sum(), "id")):
-            if count:
-                self.notes.append(
-                    f"Left out {count:,} cells with no {'image or patient id' if reason == 'id' else reason}."
-                )
-                self.left_out.append(("cells", f"{count:,}", f"no {reason}"))
+        self.leave_out_count(int(groups["unplaced"].sum()), "cell", "no position")
+        self.leave_out_count(int(groups["cells"][unnamed].sum()), "cell", "no image or patient id")
         groups = groups[~unnamed & (groups["cells"] > 0)]
         self.leave_out("image", groups.loc[groups["patient_id"].isna(), "sample_id"].unique(), "no clinical row")
         with_cells = pd.Index(groups["patient_id"].dropna().unique())
@@ -139,8 +190,13 @@ class _Import:
         self.leave_out("patient", listed.difference(with_cells), "a clinical row but no cells")
         if with_cells.empty:
             raise InputError("No cell has a position, an image and a patient.")
-        clinical = read_clinical(table, id_column, set(with_cells), self.options)
-        groups = groups[groups["patient_id"].isin(clinical.patients.index)].copy()
+        self.leave_out("patient", natsorted(self.copies.patients), "the same tissue as another patient")
+        clinical = self.read_clinical(table, id_column, set(with_cells) - self.copies.patients)
+        groups = groups[groups["patient_id"].isin(clinical.patients.index)]
+        is_copy = pd.MultiIndex.from_frame(groups[["patient_id", "sample_id"]]).isin(self.copies.images)
+        self.leave_out("image", groups.loc[is_copy, "sample_id"].unique(), "a copy of another image")
+        if (groups := groups[~is_copy].copy()).empty:
+            raise InputError(f"No patient is left. {' '.join(self.notes)}")
         if (groups.groupby("sample_id")["patient_id"].nunique() > 1).any():
             groups["sample_id"] = groups["patient_id"] + "/" + groups["sample_id"]
             self.notes.append("Image names repeat between patients, so each is prefixed with its patient's id.")
@@ -184,6 +240,11 @@ class _Import:
         samples = groups.groupby("sample", as_index=False).agg(
             {"sample_id": "first", "patient_id": "first", "batch": "first", "cells": "sum"}
         )
+        if (doubled := staging.doubled_sample()) is not None:
+            raise InputError(
+                f"Every cell of the image '{samples['sample_id'][doubled]}' appears twice, as when one file is given "
+                "twice. Remove the copy."
+            )
         if repeated := staging.repeated_cell_id():
             raise InputError(
                 f"The cell id '{repeated[1]}' appears twice in the image "
@@ -191,7 +252,7 @@ class _Import:
                 "is several images, name their column with --sample; if not, remove the copies or --ignore "
                 f"'{layout.cell_id}'."
             )
-        self.writer.put("samples", samples.astype({"batch": "string"}).assign(fingerprint=staging.fingerprints()))
+        self.writer.put("samples", samples.astype({"batch": "string"}))
         missing = [int(samples["cells"].sum() - groups[f"n{n}"].sum()) for n in kept]
         self.writer.meta |= {"markers": markers, "cell_types": types, "missing_values": missing}
         roles: dict[str, Sequence[str | None]] = {
@@ -215,9 +276,9 @@ class _Import:
 
     def write_no_cells(self, table: pd.DataFrame) -> Clinical:
         id_column = matching.id_column_for(table.stack(), table, self.inputs.clinical_id)
-        clinical = read_clinical(table, id_column, None, self.options)
+        clinical = self.read_clinical(table, id_column, None)
         columns = {"sample": int, "sample_id": "string", "patient_id": "string", "batch": "string", "cells": int}
-        self.writer.put("samples", pd.DataFrame(columns=[*columns, "fingerprint"]).astype(columns))
+        self.writer.put("samples", pd.DataFrame(columns=list(columns)).astype(columns))
         self.writer.meta |= {"markers": [], "cell_types": [], "missing_values": []}
         self.notes.append(f"Read {len(clinical.patients):,} patients, and no cells.")
         return clinical
@@ -235,18 +296,30 @@ def import_cohort(
 ) -> Cohort:
     path = workspace.new_cohort_path(name)
     inputs = inspect_inputs(cells, clinical, options)
-    with writing(path, workspace.folder) as writer:
-        job = _Import(writer, inputs, options, progress)
-        read = job.write_cells(inputs.layout) if inputs.layout else job.write_no_cells(inputs.clinical)
-        writer.put_wide("patients", read.patients.sort_index(key=natsort_keygen()).reset_index())
-        writer.put("outcomes", read.outcome_rows)
-        writer.put("left_out", pd.DataFrame(job.left_out, columns=["what", "name", "reason"], dtype="string"))
-        writer.meta |= {
-            "outcomes": [asdict(info) for info in read.outcomes],
-            "covariates": read.covariates,
-            "notes": job.notes + read.notes,
-            "warnings": read.warnings,
-            "simulated": simulated,
-            "secret": secrets.token_hex(),
-        }
+
+    def write(copies: _Copies) -> None:
+        with writing(path, workspace.folder) as writer:
+            job = _Import(writer, inputs, options, copies, progress)
+            read = job.write_cells(inputs.layout) if inputs.layout else job.write_no_cells(inputs.clinical)
+            progress(0.9, "Looking for copies")
+            warnings = _check_for_copies(DraftCohort(writer.file, writer))
+            writer.put_wide("patients", read.patients.sort_index(key=natsort_keygen()).reset_index())
+            writer.put("outcomes", read.outcome_rows)
+            writer.put("left_out", pd.DataFrame(job.left_out, columns=["what", "name", "reason"], dtype="string"))
+            writer.meta |= {
+                "outcomes": [asdict(info) for info in read.outcomes],
+                "covariates": read.covariates,
+                "notes": job.notes + read.notes,
+                "warnings": warnings + read.warnings,
+                "simulated": simulated,
+                "free_of_copies": True,
+                "secret": secrets.token_hex(),
+            }
+
+    try:
+        write(_Copies())
+    except _HasCopies as found:
+        if options.copies not in found.choices:
+            raise
+        write(_Copies.of(found.pairs, keep_first=options.copies == "first"))
     return Cohort(path)

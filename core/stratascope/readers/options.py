@@ -22,6 +22,7 @@ class ImportOptions:
     survival: Sequence[Sequence[str]] = ()  # name, time column, event column
     survival_dates: Sequence[Sequence[str]] = ()  # name, start column, end column, event column
     event_values: Sequence[str] = ()  # VALUE, or COLUMN=VALUE
+    censored_values: Sequence[str] = ()  # the same; needed only for words that are in doubt
     time_unit: str | None = None
     labels: Sequence[str] = ()
     positive: Sequence[str] = ()
@@ -30,6 +31,7 @@ class ImportOptions:
     decimal: str | None = None  # "point" or "comma"
     date_order: str | None = None  # "day-first" or "month-first"
     conflicts: str | None = None  # "leave-out" or "first"
+    copies: str | None = None  # "leave-out" or "first"
     sheet: str | None = None
     table: str | None = None  # of a SpatialData store
 

@@ -142,6 +142,13 @@ class _Table:
             raise InputError(f"'{self.name}' is about cells, so it needs a sample_id column.")
         return self._lookup(columns[0], self.cohort.samples.reset_index().set_index("sample_id")["sample"], "image")
 
+    @property
+    def names_its_model(self) -> bool:
+        """Whether it has a model's name and scores, and none of the outputs that only a run has."""
+        own_roles = {"cluster", "reference", "umap_1", "cell_id", "source"} & self.found.keys()
+        embedded = any(re.fullmatch(_EMBEDDING, key(column)) for column in self.frame)
+        return {"model", "score"} <= self.found.keys() and not own_roles and not embedded
+
     def patient_ids(self) -> tuple[pd.Series, bool]:
         """Each row's patient, and whether the rows are images."""
         patients, images = columns_like(PATIENT_NAMES, self.frame), columns_like(SAMPLE_NAMES, self.frame)
@@ -158,12 +165,6 @@ class _Table:
 def _patient_tables(table: _Table, classes: Sequence[str]) -> Iterator[tuple[str, pd.DataFrame]]:
     ids, by_image = table.patient_ids()
     found = table.found
-    if {"model", "score"} <= found.keys():
-        yield (
-            "baselines",
-            table.numbers(table.roles("output", "score")).assign(model=table.texts(found["model"]), patient_id=ids),
-        )
-        return
     if {"feature", "importance"} <= found.keys():
         yield (
             "feature_masks",
@@ -213,18 +214,50 @@ def _tables(table: _Table, classes: Sequence[str]) -> Iterator[tuple[str, pd.Dat
         yield from _patient_tables(table, classes)
 
 
+def _keep(outputs: Outputs, kind: str, table: pd.DataFrame) -> None:
+    if kind == "patients":
+        outputs.patients.append(table)
+    else:
+        matched = table.dropna(subset="sample" if "sample" in table else "patient_id")
+        outputs.tables[kind] = pd.concat([outputs.tables.get(kind), matched], ignore_index=True)
+
+
+def _has_predictions(outputs: Outputs) -> bool:
+    columns = (column for table in outputs.patients for column in table)
+    return "survival" in outputs.tables or any(column.startswith(("score", "probability")) for column in columns)
+
+
+def _keep_named_models(outputs: Outputs, tables: list[_Table], classes: Sequence[str]) -> None:
+    """They are baselines beside a run's own scores. A lone model with none beside it is the run's."""
+    if _has_predictions(outputs):
+        for table in tables:
+            scores = table.numbers(table.roles("output", "score", "probability"))
+            ids, models = table.patient_ids()[0], table.texts(table.found["model"])
+            _keep(outputs, "baselines", scores.assign(model=models, patient_id=ids))
+        return
+    for table in tables:
+        models = table.texts(table.found["model"]).dropna().unique()
+        if len(tables) > 1 or (len(models) > 1 and table.patient_ids()[0].dropna().duplicated().any()):
+            raise InputError(
+                f"'{table.name}' has the scores of {some(models)}, and nothing says which model the run is of. Give "
+                "that model's scores in a table of their own, with no 'model' column; the rest are then its baselines."
+            )
+        for kind, part in _patient_tables(table, classes):
+            _keep(outputs, kind, part)
+
+
 def read_outputs(items: Sequence[Any], cohort: Cohort, classes: Sequence[str], options: ImportOptions) -> Outputs:
     """Each item is a path, a DataFrame or an AnnData."""
-    outputs = Outputs()
+    outputs, of_named_models = Outputs(), []
     for number, item in enumerate(items, 1):
         name = Path(item).name if isinstance(item, str | Path) else f"table {number}"
         for frame in _frames(item, options):
             if not len(frame):
                 raise InputError(f"'{name}' has no rows below its header.")
-            for kind, table in _tables(_Table(frame, name, cohort, options, outputs.notes), classes):
-                if kind == "patients":
-                    outputs.patients.append(table)
-                else:
-                    matched = table.dropna(subset="sample" if "sample" in table else "patient_id")
-                    outputs.tables[kind] = pd.concat([outputs.tables.get(kind), matched], ignore_index=True)
+            if (table := _Table(frame, name, cohort, options, outputs.notes)).names_its_model:
+                of_named_models.append(table)
+                continue
+            for kind, part in _tables(table, classes):
+                _keep(outputs, kind, part)
+    _keep_named_models(outputs, of_named_models, classes)
     return outputs

@@ -227,7 +227,7 @@ def import_sections(
     workspace: Workspace, name: str, paths: Sequence[Path], options: SectionOptions, *, simulated: bool = False
 ) -> Sections:
     target, entries = workspace.new_cohort_path(name, Sections), _entries(paths, options.within)
-    rows, spots, notes = [], [], []
+    rows, spots, notes, named = [], [], [], dict[object, str]()
     with workspace.adding_images() as keep_image, writing(target, workspace.folder) as writer:
         for number, entry in enumerate(entries):
             try:
@@ -235,6 +235,12 @@ def import_sections(
             except InputError as error:
                 raise InputError(f"Cannot import the section '{entry.section}'. {error}") from error
             rows.append({"section": number, **row, "image": keep_image(image)})
+            tissue = rows[-1]["image"], own[["x", "y"]].sort_values(["x", "y"]).to_numpy().tobytes()
+            if (first := named.setdefault(tissue, entry.section)) != entry.section:
+                raise InputError(
+                    f"The sections '{first}' and '{entry.section}' are copies: they have the same image and spots. "
+                    "A model would be tested on tissue that it trained on, so remove one."
+                )
             spots.append(own.assign(section=number))
             notes.append(note)
         if unnamed := [entry.section for entry in entries if entry.patient is None]:

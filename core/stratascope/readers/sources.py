@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -36,6 +36,7 @@ class Source:
     markers: Sequence[str] | None = None  # where the format itself tells markers from other columns
     is_text: bool = False
     as_it_is: Delimited | None = None  # a text file that the store may be able to read without a copy
+    folder: str | None = None  # what tells it from other files of its name
 
 
 def _stem(path: Path) -> str:
@@ -179,6 +180,15 @@ def _join_steinbock(paths: list[Path], options: ImportOptions) -> Source:
     return from_frame(first.merge(second, on="Object"), _stem(paths[0]), is_text=True)
 
 
+def _telling_folders(paths: list[Path]) -> list[str]:
+    """For files of one name, as few of their last folders as tell them apart; in one folder, their endings."""
+    folders = [path.absolute().parent.parts for path in paths]
+    for depth in range(1, max(map(len, folders)) + 1):
+        if len(set(names := ["/".join(parts[-depth:]) for parts in folders])) == len(paths):
+            return names
+    return [f"{number} {path.suffix[1:]}" for number, path in enumerate(paths, 1)]
+
+
 def open_sources(inputs: Sequence[Any], options: ImportOptions, clinical: Path | None = None) -> list[Source]:
     """Each input is a path, a DataFrame or an AnnData."""
     sources, by_stem = [], dict[str, list[Path]]()
@@ -189,6 +199,8 @@ def open_sources(inputs: Sequence[Any], options: ImportOptions, clinical: Path |
             for file in _files_in(Path(item), clinical):
                 if file.resolve() not in map(Path.resolve, by_stem.setdefault(_stem(file), [])):
                     by_stem[_stem(file)].append(file)
+                elif file.parent.name != "regionprops":  # which its twin brings along
+                    raise InputError(f"The file '{file}' is given twice. Give it once.")
         else:
             sources.append(from_anndata(item, f"table {number}"))
     for stem, paths in by_stem.items():
@@ -199,10 +211,9 @@ def open_sources(inputs: Sequence[Any], options: ImportOptions, clinical: Path |
         has_centroid = [match_column("centroid-0", source.head) is not None for source in opened]
         if sorted(has_centroid) == [False, True]:
             sources.append(_join_steinbock(paths, options))
-        elif len(paths) > 1:  # files of one name are told apart by their folders
-            sources += [
-                Source(**{**vars(s), "name": f"{p.parent.name}/{stem}"}) for s, p in zip(opened, paths, strict=True)
-            ]
+        elif len(paths) > 1:
+            folders = zip(opened, _telling_folders(paths), strict=True)
+            sources += [replace(source, name=f"{folder}/{stem}", folder=folder) for source, folder in folders]
         else:
             sources += opened
     return sources

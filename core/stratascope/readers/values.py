@@ -8,6 +8,10 @@ import pandas as pd
 from stratascope.errors import Ambiguous, InputError, some
 from stratascope.store.staging import MISSING_WORDS
 
+_PLACEHOLDERS = {"--", "?", "unknown", "unk", "missing", "no data", "no information", "data not available"}
+_PLACEHOLDERS |= {f"not {done}" for done in ("available", "applicable", "reported", "recorded", "known", "evaluated")}
+_PLACEHOLDERS |= {"not allowed to collect"}
+_BRACKETED_PLACEHOLDERS = {"discrepancy", "pending", "completed"}
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 _NUMERIC_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)"
 
@@ -44,8 +48,17 @@ def columns_like(patterns: Iterable[str], columns: Iterable[str]) -> list[str]:
 
 
 def present(texts: pd.Series) -> pd.Series:
-    """The texts, with the usual ways to write 'missing' as missing."""
-    return texts.mask(texts.str.casefold().isin(MISSING_WORDS))
+    """The texts, with the usual ways to write 'missing' as missing.
+
+    Registries put placeholders in square brackets, such as [Pending], among values that have none.
+    """
+    spelt = texts.str.casefold()
+    bare = spelt.str.strip("[]'").str.replace(r"[\s_]+", " ", regex=True)
+    missing = spelt.isin(MISSING_WORDS) | bare.isin(MISSING_WORDS) | bare.isin(_PLACEHOLDERS)
+    bracketed = spelt.str.fullmatch(r"\[[^\W\d][^\d\]]*\]", na=False)
+    if (texts.notna() & ~missing & ~bracketed).any():
+        missing |= bracketed
+    return texts.mask(missing | (bracketed & bare.isin(_BRACKETED_PLACEHOLDERS)))
 
 
 def _tidy(texts: pd.Series) -> pd.Series:

@@ -2,6 +2,9 @@
 
 from stratascope.errors import counted
 from stratascope.settings import TrainSettings
+from stratascope.stats.covariates import patient_batches
+from stratascope.stats.findings import covariates_text, tests_of
+from stratascope.stats.testing import SMALLEST_GROUP
 from stratascope.store.run import Run
 
 _LAYERS = {"pna": "PNA", "gat": "GAT", "gatv2": "GATv2", "transformer": "graph Transformer"}
@@ -67,6 +70,11 @@ def methods_paragraph(run: Run) -> str:
     if run.info:
         test = "chi-square" if run.info.classes else "log-rank"
         sentences += [f"Groups were compared in '{run.info.name}' by the {test} test.", _TESTS[run.held_out]]
+        sentences.append(f"Groups of under {SMALLEST_GROUP} patients were left out of tests.")
+        if patient_batches(cohort.samples, run.with_outcome()[0].index) is not None:
+            sentences.append("Tests of the tissue compared patients within batches.")
+        if "added_p" in tests_of(run) and (covariates := covariates_text(run)):
+            sentences.append(f"The score's added value was tested given {covariates}, on complete cases.")
     if run.has("profiles"):
         sentences.append(
             "Features were compared by rank-sum tests on patients' means, with Benjamini and Hochberg's FDR."

@@ -14,14 +14,15 @@ from stratascope.figures.survival import kaplan_meier_plot
 from stratascope.figures.tissue import Overlays, layers_of, panel_of, tissue_plot
 from stratascope.outcomes import Classes, Survival
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration
-from stratascope.stats.comparing import inflation_of
+from stratascope.stats.comparing import batches_for, inflation_of
+from stratascope.stats.covariates import patient_batches
 from stratascope.stats.filters import Facets
 from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES
 from stratascope.stats.groups import as_colours, colourings, model_groups
 from stratascope.stats.markers import differential, group_profile, marker_means, type_shares
 from stratascope.stats.metrics import headline_metric
 from stratascope.stats.summaries import curves_by_group, rates_by_group
-from stratascope.stats.testing import compare_groups
+from stratascope.stats.testing import compare_groups, comparison_text
 from stratascope.store.run import Run
 
 MOST_SAMPLES = 12
@@ -60,13 +61,14 @@ def survival_view(run: Run) -> Iterator[Exhibit]:
             continue
         patients, outcome = run.with_outcome(groups.index)
         groups, inflation = groups[patients.index], inflation_of(facets.origins[name], run.cohort, info)
-        test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation)
+        batch = batches_for(facets.origins[name], run.cohort, groups.index)
+        test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation, batch)
         if isinstance(outcome, Survival):
-            method, figure = "Log-rank test", kaplan_meier_plot(curves_by_group(groups, outcome), info.unit)
+            figure = kaplan_meier_plot(curves_by_group(groups, outcome), info.unit)
         else:
-            method, figure = "Chi-square test", class_rates(rates_by_group(groups, outcome))
+            figure = class_rates(rates_by_group(groups, outcome))
         corrected = ", corrected for cross-validation" * (inflation == 2)
-        yield Exhibit(name, f"{method}{corrected}: {test}, among {len(groups):,} patients.", [figure])
+        yield Exhibit(name, comparison_text(test, outcome, corrected), [figure])
 
 
 def markers_view(run: Run) -> Iterator[Exhibit]:
@@ -82,7 +84,8 @@ def markers_view(run: Run) -> Iterator[Exhibit]:
         f"In {where}. Descriptive: the model chose these groups from the same features, so this shows what it saw."
     )
     for name in groups.cat.remove_unused_categories().cat.categories[::-1]:
-        table = differential(values[groups == name], values[groups.notna() & (groups != name)])
+        sides = values[groups == name], values[groups.notna() & (groups != name)]
+        table = differential(*sides, patient_batches(cohort.samples, pd.concat(sides).index))
         tested = run.held_out != "no" and table[["q", "difference"]].notna().all(axis=1).any()
         drawn = table.head(_MOST_FEATURES).sort_values("difference")["feature"]
         figures = [volcano(table, name, "all others")] if tested else []
@@ -97,7 +100,7 @@ def calibration_view(run: Run) -> Iterator[Exhibit]:
     (patients, outcome), figures = run.with_outcome(), []
     if isinstance(outcome, Survival) and run.has("survival"):
         predicted = run.survival().loc[patients.index]
-        if (horizon := default_horizon(outcome, predicted.columns.to_numpy(float))) is not None:
+        if (horizon := default_horizon(outcome, predicted.columns.to_numpy(float), run.meta["unit"])) is not None:
             bins = survival_calibration(predicted[horizon].to_numpy(), outcome, horizon)
             figures.append(calibration_plot(bins, f"survival at {horizon:g} {run.meta['unit'] or ''}"))
     elif isinstance(outcome, Classes) and (column := f"probability_{len(outcome.names) - 1}") in patients:

@@ -16,23 +16,24 @@ from safetensors.numpy import load, save
 from stratascope.errors import InputError, counted, some
 from stratascope.readers.values import need_column
 from stratascope.settings import ENCODER_PRESETS, ShareOptions
-from stratascope.sharing.pseudonyms import check_columns, keep_key, keyed, pseudonyms
+from stratascope.sharing.pseudonyms import check_columns, keep_key, keyed, pseudonyms, real_ids
 from stratascope.store.cohort import Cohort
 from stratascope.store.copying import Renumbering
 from stratascope.store.database import Database, writer_in
-from stratascope.store.run import Run, StoredRun, subgroup_analysis
+from stratascope.store.run import CLINICAL_MODELS, Run, StoredRun, subgroup_analysis
 from stratascope.store.sections import ExpressionRun, Sections
 
 _TABLES = {
     *("patients", "outcomes", "samples", "cells", "left_out", "sections", "spots", "payloads"),
     *("embedding", "survival", "baselines", "metrics", "differences", "edges", "regions", "cuts", "profiles"),
-    *("feature_masks", "models", "curves", "blend", "repeats", "inputs", "backdrop", "shift"),
+    *("feature_masks", "models", "curves", "blend", "repeats", "inputs", "backdrop", "shift", "calibration"),
     *("mlp", "removal", "crops", "batches", "refits", "enrichment"),
     *("estimates", "scores", "genes", "reliability", "coverage", "risk", "by_kind", "markers", "gene_edges", "layers"),
 }
 _META = (
     *("markers", "cell_types", "missing_values", "simulated", "kind", "model", "classes", "unit", "held_out"),
-    *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value", "tests"),
+    *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value", "tests", "risk_column"),
+    "free_of_copies",
 )
 # Warnings name patients, but their gist must go with the run.
 _GISTS = {
@@ -41,7 +42,6 @@ _GISTS = {
     "leaking": "LEAKING: held-out spots took their domains from their own expression.",
     "too coarse": "Some images are too coarse to show cells.",
 }
-_CLINICAL_MODELS = ("clinical", "clinical and spacey")
 
 
 @dataclass(frozen=True)
@@ -55,15 +55,14 @@ class _Copy:
     def __init__(self, cohort: Cohort | Sections, runs: Sequence[StoredRun], options: ShareOptions) -> None:
         self.cohort, self.options = cohort, options
         self.outcomes, self.columns = self._chosen(cohort, runs) if isinstance(cohort, Cohort) else ([], [])
-        if isinstance(cohort, Cohort):
-            samples, patients = cohort.samples, cohort.clinical.index
-        else:
-            samples = cohort.sections.rename(columns={"section_id": "sample_id"}).assign(batch=None)
-            patients = pd.Index(samples["patient_id"].unique())
-        ids = {"patient": patients, "sample": samples["sample_id"], "batch": samples["batch"].dropna().unique()}
+        samples = (
+            cohort.samples
+            if isinstance(cohort, Cohort)
+            else cohort.sections.rename(columns={"section_id": "sample_id"})
+        )
         self.names = {
             kind: pd.Series(list(own), list(own), object) if options.keep_ids else pseudonyms(cohort, kind, own)
-            for kind, own in ids.items()
+            for kind, own in real_ids(cohort).items()
         }
         named = self.names["patient"]
         self.rank = pd.Series(range(len(named)), (named if options.keep_ids else named.sort_values()).index)
@@ -98,13 +97,20 @@ class _Copy:
             own["encoder"] = Path(encoder).name if Path(encoder).is_absolute() or Path(encoder).exists() else encoder
         return settings | own
 
+    def _covariates(self, source: Database) -> list[str]:
+        """Those of a cohort, or those that a run or its evaluation was measured against."""
+        return source.covariates_of(source) if isinstance(source, Run) else source.meta.get("covariates", [])
+
     def meta(self, source: Database) -> dict[str, Any]:
         old = source.meta
         meta = {key: old[key] for key in _META if key in old} | {"tables": [n for n in old["tables"] if n in _TABLES]}
         meta |= {key: old[key] if self.options.keep_ids else [] for key in ("notes", "warnings") if key in old}
-        if "covariates" in old:
-            meta["covariates"] = [name for name in old["covariates"] if name in self.columns]
-        if "outcomes" in old:
+        covariates = self._covariates(source)
+        meta["covariates"] = [name for name in covariates if name in self.columns]
+        meta["unsent_covariates"] = old.get("unsent_covariates", 0) + len(covariates) - len(meta["covariates"])
+        if isinstance(source, Cohort):
+            meta["survival_columns"] = [name for name in self.columns if name in source.survival_columns]
+            meta["left_out_unsent"] = old.get("left_out_unsent", False) or not self.options.keep_ids
             meta["outcomes"] = [self._outcome(info) for info in old["outcomes"] if info["name"] in self.outcomes]
         if "outcome" in old:
             meta["outcome"] = old["outcome"] and self._outcome(old["outcome"])
@@ -154,8 +160,8 @@ class _Copy:
             table = self._models(source, table)
         elif name == "sections":
             table = table.assign(image="not-sent")
-        elif name == "baselines" and not set(self.cohort.meta["covariates"]) <= set(self.columns):
-            table = table[~table["model"].isin(_CLINICAL_MODELS)]  # a score of one covariate gives that column away
+        elif name == "baselines" and not set(self._covariates(source)) <= set(self.columns):
+            table = table[~table["model"].isin(CLINICAL_MODELS)]  # a score of one covariate gives that column away
         if "patient_id" in table:
             table = table.iloc[np.argsort(self.rank[table["patient_id"]].to_numpy(), kind="stable")]
         kinds = {"patient_id": "patient", "sample_id": "sample", "section_id": "sample", "batch": "batch"}
@@ -210,8 +216,6 @@ def write_contents(
         f"It holds {counted(len(kept), 'run')} of '{cohort.name}'"
         + f", and leaves out {len(runs) - len(kept)} of other outcomes" * (len(kept) < len(runs))
         + f". Outcomes: {some(copy.outcomes, 99) or 'none'}. Clinical columns: {some(copy.columns, 99) or 'none'}.",
-        "It holds the real ids."
-        if options.keep_ids
-        else f"Ids are pseudonyms. Their key stays here: {keep_key(cohort, copy.names)}",
+        "It holds the real ids." if options.keep_ids else f"Ids are pseudonyms. {keep_key(cohort)}",
     ]
     return Contents(parts, notes, copy.names["sample"])

@@ -21,7 +21,7 @@ from stratascope.settings import ShareOptions
 from stratascope.sharing.contents import write_contents
 from stratascope.stats.findings import findings
 from stratascope.store.cohort import Cohort
-from stratascope.store.database import place, writing
+from stratascope.store.database import writing
 from stratascope.store.files import FORMAT_VERSION, new_file, scratch_in
 from stratascope.store.sections import Sections
 from stratascope.store.workspace import Workspace
@@ -137,8 +137,8 @@ def unpack(workspace: Workspace, source: str | Path, name: str | None) -> list[s
             with zipfile.ZipFile(file) as archive:
                 body = _checked_manifest(archive, workspace)
                 name, kind = name or body["name"], _KINDS[body["kind"]]
-                target = workspace.new_cohort_path(name, kind)
-                build(body["parts"], archive.open, draft, built := draft.new_cohort_path(name, kind), kind)
+                workspace.new_cohort_path(name, kind)  # a name that is taken is refused before the work
+                build(body["parts"], archive.open, draft, draft.new_cohort_path(name, kind), kind)
                 _read_through(draft, name)
         except InputError:
             raise
@@ -146,8 +146,5 @@ def unpack(workspace: Workspace, source: str | Path, name: str | None) -> list[s
             cause = error if isinstance(error, ValueError | zipfile.BadZipFile) else repr(error)
             raise InputError(f"'{Path(source).name}' is damaged or is not a Stratascope pack: {cause}.") from error
         runs = draft.all_runs(name)
-        place(built, target)
-        for run in runs:
-            (folder := workspace.folder / run.FOLDER / name).mkdir(parents=True, exist_ok=True)
-            run.path.parent.rename(folder / run.id)
+        workspace.adopt(draft, name)
     return [f"Unpacked the cohort '{name}', with {counted(len(runs), 'run')}."]

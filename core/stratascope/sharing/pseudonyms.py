@@ -3,7 +3,6 @@
 import hmac
 import io
 from collections.abc import Iterable
-from pathlib import Path
 
 import pandas as pd
 
@@ -41,14 +40,35 @@ def pseudonyms(cohort: Cohort | Sections, kind: str, ids: pd.Series | pd.Index) 
     return pd.Series({own: pseudonym(own) for own in ids}, dtype=object)
 
 
-def keep_key(cohort: Cohort | Sections, names: dict[str, pd.Series]) -> Path:
-    """The key outlasts the cohort, since what was sent does."""
-    key = pd.concat(names, names=["kind", "id"]).reset_index(name="pseudonym")
+def real_ids(cohort: Cohort | Sections) -> dict[str, pd.Index]:
+    """By kind, the ids that get pseudonyms."""
+    if isinstance(cohort, Sections):
+        sections = cohort.sections
+        ids = {"patient": sections["patient_id"], "sample": sections["section_id"], "batch": pd.Series(dtype=object)}
+    else:
+        ids = {
+            "patient": cohort.clinical.index,
+            "sample": cohort.samples["sample_id"],
+            "batch": cohort.samples["batch"],
+        }
+    return {kind: pd.Index(own.dropna().unique()) for kind, own in ids.items()}
+
+
+def key_table(cohort: Cohort | Sections) -> pd.DataFrame:
+    names = {kind: pseudonyms(cohort, kind, ids) for kind, ids in real_ids(cohort).items()}
+    return pd.concat(names, names=["kind", "id"]).reset_index(name="pseudonym")
+
+
+def keep_key(cohort: Cohort | Sections) -> str:
+    """Write the key, to outlast the cohort as what was sent does. Returns where the sender finds it."""
     path = cohort.path.parents[1] / "keys" / f"{cohort.name}-{keyed(cohort, 'key') % 16**6:06x}.csv"
-    path.parent.mkdir(mode=0o700, exist_ok=True)
-    write_csv([key], text := io.StringIO())
-    write_whole(path, text.getvalue())
-    return path
+    write_csv([key_table(cohort)], text := io.StringIO())
+    try:
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        write_whole(path, text.getvalue())
+    except OSError as error:  # nothing is lost, since the cohort gives the same key at any time
+        return f"The workspace cannot hold their key ({error.strerror}). It is the cohort's table 'key', to export."
+    return f"Their key stays here: {path}"
 
 
 def identifying(values: pd.Series, ids: set[str]) -> str | None:

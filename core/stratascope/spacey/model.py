@@ -35,6 +35,15 @@ class Scored:
     def __getitem__(self, patients: np.ndarray) -> Scored:
         return Scored(*(array[patients] for array in vars(self).values()))
 
+    @property
+    def by_name(self) -> dict[str, np.ndarray]:
+        return named_scores(self.score, self.parts)
+
+
+def named_scores(score: np.ndarray, parts: np.ndarray) -> dict[str, np.ndarray]:
+    """[patients, outputs] under 'score', and under each of PARTS."""
+    return {"score": score} | {name: parts[..., number] for number, name in enumerate(PARTS)}
+
 
 @dataclass(frozen=True)
 class Model:
@@ -47,7 +56,7 @@ class Model:
     linear_offset: np.ndarray  # [outputs, linear parts]
     part_spread: np.ndarray
     part_weight: np.ndarray  # of the standardised parts in the standardised score
-    unseen_parts: np.ndarray  # the training patients' standardised parts from inner folds, for calibration
+    unseen_parts: np.ndarray  # the training patients' standardised parts from the inner folds that chose the blend
     curve: np.ndarray
 
     def inputs(self, tissue: Tissue) -> Inputs:
@@ -65,10 +74,6 @@ class Model:
         parts = np.dstack([linear_parts, network]) / self.part_spread
         embedding = np.hstack([net.embed(mean).numpy() for net, mean in zip(self.networks, means, strict=True)])
         return Scored(parts @ self.part_weight, parts, embedding, pooled[:, : len(self.scaling.centre)])
-
-    @property
-    def unseen(self) -> np.ndarray:
-        return self.unseen_parts @ self.part_weight
 
     @property
     def blended_linear_weights(self) -> np.ndarray:

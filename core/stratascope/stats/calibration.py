@@ -11,13 +11,18 @@ from stratascope.stats.survival import kaplan_meier, survival_at
 MOST_TIMES = 80
 PATIENTS_A_BIN = 15
 A_YEAR = {"days": 365, "weeks": 52, "months": 12, "years": 1}
-_STEPS = {"days": (1, 5, 10, 36.5, 73, 365), "weeks": (1, 2, 4, 13, 26, 52), "months": (0.5, 1, 2, 3, 6, 12)}
+_STEPS = {
+    "days": (1, 5, 10, 36.5, 73, 365),
+    "weeks": (1, 2, 4, 13, 26, 52),
+    "months": (0.5, 1, 2, 3, 6, 12),
+    "years": (0.05, 0.1, 0.25, 0.5, 1),
+}
 
 
-def forecast(unseen: np.ndarray, outcome: Outcome, scores: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Survival at `times`, or class probabilities, calibrated on training patients' scores from inner folds."""
-    slope, intercept = fit_blend(unseen[..., None], outcome, penalty=1)
-    return outcome.predict(unseen * slope + intercept, scores * slope + intercept, times)
+def forecast(out_of_fold: np.ndarray, outcome: Outcome, scores: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Survival at `times`, or class probabilities, calibrated on training patients' scores that chose nothing."""
+    slope, intercept = fit_blend(out_of_fold[..., None], outcome, penalty=1)
+    return outcome.predict(out_of_fold * slope + intercept, scores * slope + intercept, times)
 
 
 def time_grid(outcome: Outcome, unit: str | None, scale: float = 1) -> np.ndarray:
@@ -37,10 +42,14 @@ def usable_times(outcome: Survival, times: np.ndarray) -> np.ndarray:
     return (times >= first) & (times < np.quantile(outcome.time, 0.9))
 
 
-def default_horizon(outcome: Survival, times: np.ndarray) -> float | None:
-    """The usable time nearest to the median follow-up; in days or months, a whole year if there is one."""
+def whole_years(times: np.ndarray, unit: str | None) -> np.ndarray:
+    return times[times % A_YEAR[unit] == 0] if unit else times[:0]
+
+
+def default_horizon(outcome: Survival, times: np.ndarray, unit: str | None) -> float | None:
+    """The usable time nearest to the median follow-up: a whole year, if there is one."""
     usable = times[usable_times(outcome, times)]
-    usable = next((years for year in (365, 12) if len(years := usable[usable % year == 0])), usable)
+    usable = years if len(years := whole_years(usable, unit)) else usable
     return float(usable[np.abs(usable - np.median(outcome.time)).argmin()]) if len(usable) else None
 
 

@@ -4,13 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2, chi2_contingency, false_discovery_control, kruskal, norm
+from scipy.stats import chi2, false_discovery_control, norm
 
-from stratascope.outcomes import Survival
+from stratascope.outcomes import Classes, Survival
+from stratascope.stats.covariates import patient_batches
 from stratascope.stats.filters import is_continuous
 from stratascope.stats.groups import groupable
-from stratascope.stats.survival import log_rank
-from stratascope.stats.testing import INFLATION, SMALLEST_GROUP, TOO_FEW, Inflation, Test, strictest
+from stratascope.stats.testing import (
+    INFLATION,
+    SMALLEST_GROUP,
+    TOO_FEW,
+    Inflation,
+    Test,
+    among_at_least,
+    compare_groups,
+    log_rank,
+    mantel_haenszel,
+    strictest,
+)
 from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.groups import Group, Origin
 
@@ -22,10 +33,14 @@ _TRIMMED = 0.1
 
 def inflation_of(origin: Origin, cohort: Cohort, info: OutcomeInfo | None) -> Inflation:
     """For tests against this outcome. Any survival outcome tells of any other, so all their columns count."""
-    outcomes = [one for one in cohort.outcomes.values() if one.classes is None or (info and one.name == info.name)]
-    if set(origin.columns) & {column for one in outcomes for column in one.columns}:
+    if set(origin.columns) & {*cohort.survival_columns, *(info.columns if info else ())}:
         return BY_OUTCOME
     return origin.untestable or strictest(1, *(INFLATION[held_out] for held_out in origin.models))
+
+
+def batches_for(origin: Origin, cohort: Cohort, patient_ids: pd.Index) -> np.ndarray | None:
+    """The batches that a test must allow for. A batch changes how tissue looks, and so what a model makes of it."""
+    return patient_batches(cohort.samples, patient_ids) if origin.models else None
 
 
 def exclusive_groups(chosen: Sequence[Group], ids: pd.Index) -> tuple[pd.Series, int]:
@@ -47,32 +62,44 @@ def searched_p(z: float) -> float:
     return min(1.0, float(norm.pdf(z) * ((z - 1 / z) * 2 * np.log((1 - _TRIMMED) / _TRIMMED) + 4 / z)))
 
 
-def best_cut(values: pd.Series, outcome: Survival, inflation: Inflation) -> tuple[pd.Series, Test]:
+def best_cut(
+    values: pd.Series, outcome: Survival, inflation: Inflation, batch: np.ndarray | None = None
+) -> tuple[pd.Series, Test]:
     """The two groups whose survival differs most, with a p that allows for the search. No value may be missing."""
     tried = np.unique(np.quantile(values, np.linspace(_TRIMMED, 1 - _TRIMMED, 41), method="lower"))
     cuts = [cut for cut in tried if SMALLEST_GROUP <= (values <= cut).sum() <= len(values) - SMALLEST_GROUP]
-    statistics = [log_rank((values > cut).to_numpy(int), outcome)[0] for cut in cuts]
+    statistics = [log_rank((values > cut).to_numpy(int), outcome, batch)[0] for cut in cuts]
     cut = cuts[int(np.argmax(statistics))] if cuts else values.median()
     groups = pd.Categorical.from_codes((values > cut).astype(int), [f"Up to {cut:.4g}", f"Over {cut:.4g}"])
     if isinstance(inflation, str) or not cuts:
         return pd.Series(groups, values.index), Test(withheld=inflation if isinstance(inflation, str) else TOO_FEW)
-    return pd.Series(groups, values.index), Test(searched_p(np.sqrt(max(statistics) / inflation)))
+    p = searched_p(np.sqrt(max(statistics) / inflation))
+    return pd.Series(groups, values.index), Test(p, within_batches=batch is not None)
 
 
-def clinical_differences(clinical: pd.DataFrame, groups: pd.Series, inflation: Inflation) -> pd.DataFrame:
+def _kruskal_wallis(groups: np.ndarray, values: pd.Series, inflation: Inflation, batch: np.ndarray | None) -> float:
+    kept = among_at_least(SMALLEST_GROUP, groups)
+    if isinstance(inflation, str) or not kept.any():
+        return np.nan
+    ranks = values[kept].rank().to_numpy()[:, None]
+    statistic, freedom = mantel_haenszel(groups[kept], ranks, None if batch is None else batch[kept])
+    return float(chi2.sf(statistic / inflation, freedom))
+
+
+def clinical_differences(
+    clinical: pd.DataFrame, groups: pd.Series, inflation: Inflation, batch: np.ndarray | None = None
+) -> pd.DataFrame:
     """For each column, the Kruskal-Wallis test of numbers or the chi-square test of categories, with the FDR."""
-    rows, clinical, groups = [], clinical[groups.notna()], groups.dropna()
-    for name in groupable(clinical):
-        values, own = clinical[name].dropna(), groups[clinical[name].notna()]
-        method, p = "Kruskal-Wallis" if is_continuous(values) else "Chi-square", np.nan
-        if not isinstance(inflation, str) and (own.value_counts() >= SMALLEST_GROUP).sum() > 1:
-            if is_continuous(values):
-                parts = [part for _, part in values.groupby(own, observed=True)]
-                statistic, freedom = kruskal(*parts).statistic, len(parts) - 1
-            else:
-                counts = values.groupby(own, observed=True).value_counts().unstack(fill_value=0)
-                statistic, _, freedom, _ = chi2_contingency(counts, correction=False)
-            p = chi2.sf(statistic / inflation, freedom)
+    rows = []
+    for name in groupable(clinical[groups.notna()]):
+        known = (clinical[name].notna() & groups.notna()).to_numpy()
+        values, codes = clinical[name][known], groups.cat.codes.to_numpy()[known]
+        own_batch = None if batch is None else batch[known]
+        if is_continuous(values):
+            method, p = "Kruskal-Wallis", _kruskal_wallis(codes, values, inflation, own_batch)
+        else:
+            label, levels = pd.factorize(values)
+            method, p = "Chi-square", compare_groups(codes, Classes(label, tuple(levels)), inflation, own_batch).p
         rows.append((name, len(values), method, p))
     table = pd.DataFrame(rows, columns=["column", "patients", "test", "p"]).astype({"p": float}).assign(q=np.nan)
     table.loc[table["p"].notna(), "q"] = false_discovery_control(table["p"].dropna())

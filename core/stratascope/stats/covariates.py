@@ -1,4 +1,4 @@
-"""The clinical columns that a user names, as a design matrix."""
+"""What tests allow for: the clinical columns that a user names, and the batches that the import found."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 
 from stratascope.errors import InputError, some
+from stratascope.outcomes import Outcome
+from stratascope.stats.testing import Inflation, Test, score_test
 from stratascope.store.cohort import Cohort
 
 MOST_LEVELS = 30
+_SMALLEST_MIXED_BATCH = 5
 
 
 def covariate_table(cohort: Cohort, names: Sequence[str], outcome: str, patient_ids: pd.Index) -> pd.DataFrame:
@@ -22,13 +25,42 @@ def covariate_table(cohort: Cohort, names: Sequence[str], outcome: str, patient_
     return table
 
 
-def covariate_design(table: pd.DataFrame, fitted_on: np.ndarray | slice = slice(None)) -> np.ndarray:
-    """A missing number takes the median of the fitting patients; a missing text is a level of its own."""
-    columns = [np.empty((len(table), 0))]
-    for _, values in table.items():
-        if pd.api.types.is_numeric_dtype(values):
-            columns.append(values.fillna(values.iloc[fitted_on].median()).fillna(0).to_numpy(float)[:, None])
-        else:
-            texts = values.astype(object).fillna("")
-            columns.append(texts.to_numpy()[:, None] == np.unique(texts.iloc[fitted_on])[1:])
-    return np.hstack(columns, dtype=float)
+def complete_cases(table: pd.DataFrame) -> np.ndarray:
+    """True for the patients who have every column. Filling the gaps would leave the tissue to stand in for them."""
+    return table.notna().all(axis=1).to_numpy()
+
+
+def covariate_design(table: pd.DataFrame) -> np.ndarray:
+    """Numbers as they are, and a 0/1 column for each level of a text but its first. It is for complete cases."""
+    texts = table.select_dtypes(exclude="number").columns
+    if texts.empty:
+        return table.to_numpy(float)
+    return pd.get_dummies(table, columns=list(texts), drop_first=True).to_numpy(float)
+
+
+def added_value(
+    scores: np.ndarray, outcome: Outcome, inflation: Inflation, covariates: pd.DataFrame, batch: np.ndarray | None
+) -> Test:
+    """Whether the scores add to the covariates, among the patients who have them all."""
+    complete = complete_cases(covariates)
+    design, batch = covariate_design(covariates[complete]), None if batch is None else batch[complete]
+    return score_test(scores[complete], outcome[complete], inflation, design, batch)
+
+
+def patient_batches(samples: pd.DataFrame, patient_ids: pd.Index) -> np.ndarray | None:
+    """A code for each patient's batch, from their samples' batch and cells; None where all have the same.
+
+    Patients with images in the same several batches form a batch of their own, or if they are few go by most of
+    their cells. A batch of one patient can make no two alike, so such patients join those with no batch.
+    """
+    known = samples[samples["batch"].notna() & samples["patient_id"].isin(patient_ids)]
+    if known.empty:
+        return None
+    cells = known.groupby(["patient_id", "batch"])["cells"].sum().unstack(fill_value=0)
+    cells = cells.reindex(patient_ids, fill_value=0).to_numpy()
+    _, mix, counts = np.unique(cells > 0, axis=0, return_inverse=True, return_counts=True)
+    is_rare = (counts[mix] < _SMALLEST_MIXED_BATCH)[:, None]
+    within = (cells > 0) & (~is_rare | (np.arange(cells.shape[1]) == cells.argmax(axis=1)[:, None]))
+    _, codes, counts = np.unique(within, axis=0, return_inverse=True, return_counts=True)
+    codes = np.where((counts[codes] > 1) & within.any(axis=1), codes, -1)
+    return codes if len(np.unique(codes)) > 1 else None

@@ -66,13 +66,13 @@ def _cox(design: pd.DataFrame, outcome: Survival) -> tuple[np.ndarray, ...]:
 def _logistic(design: pd.DataFrame, outcome: Classes) -> tuple[np.ndarray, ...]:
     from statsmodels.discrete.discrete_model import Logit  # slow to import, and seldom needed
 
-    fit = Logit(outcome.label, np.c_[design, np.ones(len(design))]).fit(disp=False)
+    fit = Logit(outcome.label, np.c_[design, np.ones(len(design))]).fit(disp=False, warn_convergence=False)
     return fit.params[:-1], fit.bse[:-1], np.full(design.shape[1], np.nan)
 
 
 def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     """coefficient, error and proportional_p, for the columns that can be estimated."""
-    independent: list[int] = []
+    independent: list[int | str] = []
     for column in design:
         centred = design[[*independent, column]] - design[[*independent, column]].mean()
         if np.linalg.matrix_rank(centred) > len(independent):
@@ -90,12 +90,15 @@ def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     return fitted[fitted["error"] * design.std() < _LARGEST_ERROR]
 
 
-def hazard_ratios(terms: pd.DataFrame, outcome: Outcome, inflation: Inflation) -> pd.DataFrame:
+def hazard_ratios(
+    terms: pd.DataFrame, outcome: Outcome, inflation: Inflation, batch: np.ndarray | None = None
+) -> pd.DataFrame:
     """One Cox model of all the terms, on patients who have them all. `inflation` applies to the first term.
 
     A number's ratio is per unit; a group's is against the first group with events. A group without events has no
     ratio, and the others are fitted without it, which is the limit that the likelihood tends to. For two classes
-    the model is logistic, an event is the positive class, and the ratios are of odds.
+    the model is logistic, an event is the positive class, and the ratios are of odds. Batches are terms too,
+    but get no rows.
     """
     complete = terms.notna().all(axis=1).to_numpy()
     terms, outcome = terms[complete], outcome[complete]
@@ -118,8 +121,13 @@ def hazard_ratios(terms: pd.DataFrame, outcome: Outcome, inflation: Inflation) -
             rows.append((term, level, inside.sum(), events, note))
             has_reference |= events > 0
     table = pd.DataFrame(rows, columns=["term", "level", "patients", "events", "note"]).astype({"note": object})
-    design = pd.DataFrame(columns, index=range(len(terms)))[fitted_on]
-    fit = _fit(design, outcome[fitted_on]).reindex(table.index).astype(float)
+    design = pd.DataFrame(columns, index=range(len(terms)))
+    if batch is not None:
+        batch = batch[complete]
+        fitted_on &= np.isin(batch, batch[outcome.strata > 0])
+        # They come first, so that a term which only repeats them is the one that cannot be estimated.
+        design = pd.get_dummies(batch, dtype=float).add_prefix("batch ").join(design)
+    fit = _fit(design[fitted_on], outcome[fitted_on]).reindex(table.index).astype(float)
     first = table["term"] == terms.columns[0]
     error = fit["error"] * np.sqrt(np.where(first, np.nan if isinstance(inflation, str) else inflation, 1))
     table = table.assign(

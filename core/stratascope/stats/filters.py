@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from stratascope.stats.groups import MOST_GROUPS, by_column, groupable, model_groups
+from stratascope.stats.groups import MOST_GROUPS, by_column, groupable, model_groups, subgroup_name
 from stratascope.store.cohort import Cohort
 from stratascope.store.groups import Group, Origin
 from stratascope.store.run import Run
@@ -57,6 +57,8 @@ class Facets:
         made = model_groups(run) if run else {}
         names = {name: f"{name} (clinical)" if name in (*made, SAVED) else name for name in clinical}
         origins = dict.fromkeys(made, Origin(models=(run.held_out,))) if run else {}
+        for subgroup in run.subgroups() if run else ():
+            origins[subgroup_name(subgroup)] |= Origin(columns=(subgroup.meta["column"],))
         origins |= {shown: Origin(columns=(name,)) for name, shown in names.items()}
         return cls(
             pd.concat([pd.DataFrame(made, clinical.index), clinical.rename(columns=names)], axis=1), origins, saved

@@ -1,6 +1,8 @@
 """What a run found, in plain words."""
 
-from stratascope.stats.testing import LEVEL, Test, p_text
+from stratascope.errors import counted, listed
+from stratascope.stats.covariates import patient_batches
+from stratascope.stats.testing import LEVEL, SMALLEST_GROUP, Test
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
 
@@ -29,8 +31,21 @@ MODEL_NAMES = {
 
 
 def tests_of(run: Run) -> dict[str, Test]:
-    stored = (run.analysis("evidence") or run).meta.get("tests", {})
+    stored = run.measured.meta.get("tests", {})
     return {name: Test(**test) for name, test in stored.items()}
+
+
+def covariates_text(run: Run) -> str:
+    """The run's covariates by name. A pack counts those that it left behind."""
+    unsent = run.measured.meta.get("unsent_covariates", 0)
+    return listed([*run.covariates, *([f"{counted(unsent, 'column')} that the sender kept back"] if unsent else [])])
+
+
+def added_text(test: Test, patients: int) -> str:
+    """The p of an added value, with how many of the patients it rests on."""
+    if test.patients in (None, patients):
+        return str(test)
+    return f"{test}, in the {test.patients:,} of {patients:,} patients with no value missing"
 
 
 def _main_test(tests: dict[str, Test]) -> Test | None:
@@ -64,24 +79,25 @@ def verdict(run: Run) -> str:
         return f"Nothing can be tested: {main.withheld if main else 'the run has no scores'}."
     outcome = f"the outcome '{run.info.name}'"
     if not main.found:
-        detail = str(main) if main.favours else "the held-out score does no better than chance"
+        within = " within batches" if main.within_batches else ""
+        detail = str(main) if main.favours else f"the held-out score does no better than chance{within}"
         return f"No evidence of a signal in the tissue for {outcome} ({detail})."
-    if added and not added.withheld and not added.found:
-        return (
-            f"The tissue goes with {outcome} ({main}), but there is no evidence of a signal beyond "
-            "the clinical columns."
-        )
-    beyond = f", beyond the clinical columns ({added})" if added and added.found else ""
-    return f"The tissue goes with {outcome} ({main}){beyond}{_on_space(run)}."
+    found = f"The tissue goes with {outcome} ({main})"
+    if added is None or added.withheld:
+        return f"{found}{_on_space(run)}."
+    given = f"{covariates_text(run) or 'them'} ({added_text(added, len(run.with_outcome()[1]))})"
+    if added.found:
+        return f"{found}, also after allowing for {given}{_on_space(run)}."
+    return f"{found}, but after allowing for {given} there is no evidence of a signal beyond the clinical columns."
 
 
 def _on_space(run: Run) -> str:
+    """Only shuffling can tell. A model also beats patient means by seeing what single cells are like."""
     gaps = run.metrics("differences")
-    gaps = gaps[gaps["metric"].isin(["c_index", "auroc"])].set_index("model")["ci_low"]
-    rival = gaps.get("positions shuffled", gaps.get("means"))
-    if rival is None:
+    loss = gaps.loc[gaps["metric"].isin(["c_index", "auroc"]) & (gaps["model"] == "positions shuffled"), "ci_low"]
+    if loss.empty:
         return ""
-    if rival > 0:
+    if loss.iat[0] > 0:
         return ", and where the cells lie matters"
     return ", with no evidence that where the cells lie adds to which cells are there"
 
@@ -92,16 +108,21 @@ def details(run: Run) -> list[str]:
     ranking = metrics[metrics["metric"].isin(["c_index", "auroc"])].set_index("model")
     subjects = {
         run.meta["model"]: "On patients it never saw, the model has",
-        "means": "Patient means alone, which ignore position, have",
-        "clinical": "The clinical columns alone have",
+        "means": "Patient means alone have",
+        "clinical": f"The clinical columns alone ({covariates_text(run)}) have",
     }
     for model, subject in subjects.items():
         if model in ranking.index:
             row = ranking.loc[model]
             name = "a C-index" if row["metric"] == "c_index" else "an AUROC"
-            lines.append(f"{subject} {name} of {row['value']:.2f} ({row['ci_low']:.2f} to {row['ci_high']:.2f}).")
+            among = f", {row['note']}" if isinstance(row["note"], str) else ""
+            lines.append(
+                f"{subject} {name} of {row['value']:.2f} ({row['ci_low']:.2f} to {row['ci_high']:.2f}){among}."
+            )
     if lines:
         lines[0] += " Chance is 0.5 and perfect is 1."
+    if lines and patient_batches(run.cohort.samples, run.with_outcome()[0].index) is not None:
+        lines.append("Patients differ in batch, and those accuracies include whatever tells the batches apart.")
     if test := tests.get("cluster_p"):
         count = run.patients["cluster"].nunique()
         if count == 1:
@@ -110,7 +131,9 @@ def details(run: Run) -> list[str]:
             lines.append(f"The patients form {count} clusters, with {test}.")
         else:
             differ = "differ" if test.p < LEVEL else "do not clearly differ"
-            lines.append(f"The patients form {count} clusters, which {differ} in outcome ({p_text(test.p)}).")
+            lines.append(f"The patients form {count} clusters, which {differ} in outcome ({test}).")
+            if (small := (run.with_outcome()[0]["cluster"].value_counts() < SMALLEST_GROUP).sum()) and test.patients:
+                lines[-1] += f" That leaves out {counted(small, 'cluster')} of under {SMALLEST_GROUP} patients."
     return lines
 
 

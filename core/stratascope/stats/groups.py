@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from natsort import natsorted
 
+from stratascope.store.database import Database
 from stratascope.store.run import Run
 
 MOST_GROUPS = 12
@@ -25,6 +26,10 @@ def clusters_of(run: Run) -> pd.Series:
     return own.astype(by_cluster(run.table("backdrop")["cluster"]).dtype) if run.has("backdrop") else own
 
 
+def subgroup_name(subgroup: Database) -> str:
+    return f"Clusters within {subgroup.meta['column']}: {subgroup.meta['value']}"
+
+
 def model_groups(run: Run) -> dict[str, pd.Series]:
     """Every division that a model had a hand in, the default first. A lone cluster divides nothing."""
     patients, found = run.patients, {}
@@ -35,14 +40,14 @@ def model_groups(run: Run) -> dict[str, pd.Series]:
         found[RISK_GROUP] = risk_groups(run)
     for subgroup in run.subgroups():
         cluster = subgroup.table("patients").set_index("patient_id")["cluster"].reindex(patients.index)
-        found[f"Clusters within {subgroup.meta['column']}: {subgroup.meta['value']}"] = by_cluster(cluster)
+        found[subgroup_name(subgroup)] = by_cluster(cluster)
     return found
 
 
 def risk_groups(run: Run) -> pd.Series:
     names = ["Lower", "Middle", "Higher"]
     what = f"chance of {run.meta['classes'][-1]}" if run.meta["classes"] else "risk"
-    codes = run.risk_cuts().lt(run.patients["score"], axis=0).sum(axis=1)
+    codes = run.risk_cuts().lt(run.risk, axis=0).sum(axis=1)
     groups = pd.Categorical.from_codes(codes, [f"{name} {what}" for name in names])
     return pd.Series(groups, run.patients.index, name=RISK_GROUP)
 

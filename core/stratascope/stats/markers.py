@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import false_discovery_control, mannwhitneyu
+from scipy.stats import false_discovery_control, norm
 
-from stratascope.stats.testing import SMALLEST_GROUP
+from stratascope.stats.testing import SMALLEST_GROUP, batch_rows
 
 FDR = 0.05
 
@@ -26,20 +26,33 @@ def type_shares(profiles: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return counts.reindex(columns=list(dict.fromkeys(names)), fill_value=0).div(counts.sum(axis=1), axis=0)
 
 
-def differential(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+def _rank_sum_p(values: pd.DataFrame, is_first: np.ndarray, batch: np.ndarray | None) -> np.ndarray:
+    """For each column, van Elteren's test. In one batch it is Wilcoxon's, corrected for ties and continuity."""
+    excess, variance, step = np.zeros(values.shape[1]), np.zeros(values.shape[1]), np.full(values.shape[1], 0.5)
+    for rows in batch_rows(batch, len(values)):
+        ranks = values.iloc[rows].rank().to_numpy()
+        known = np.isfinite(ranks)
+        count, first_count = known.sum(axis=0), known[is_first[rows]].sum(axis=0)
+        centred = np.nan_to_num(ranks / (count + 1) - 0.5)
+        excess += centred[is_first[rows]].sum(axis=0)
+        variance += (centred**2).sum(axis=0) * first_count * (count - first_count) / np.maximum(count * (count - 1), 1)
+        step = np.minimum(step, 1 / (count + 1))
+    return 2 * norm.sf(np.maximum(np.abs(excess) - step / 2, 0) / np.sqrt(np.where(variance > 0, variance, np.nan)))
+
+
+def differential(first: pd.DataFrame, second: pd.DataFrame, batch: np.ndarray | None = None) -> pd.DataFrame:
     """For each column: the groups' means, the standardised difference, and the rank-sum p with its FDR.
 
-    There is no p where a group has fewer than ten patients with a value.
+    There is no p where a group has fewer than ten patients with a value. `batch` is of `first`, then `second`.
     """
     n1, n2 = first.count(), second.count()
     pooled = np.sqrt(((n1 - 1) * first.var().fillna(0) + (n2 - 1) * second.var().fillna(0)) / (n1 + n2 - 2))
     table = pd.DataFrame({"patients": n1, "other_patients": n2, "mean": first.mean(), "other_mean": second.mean()})
     table["difference"] = (table["mean"] - table["other_mean"]) / pooled.where(pooled > 1e-12 * table["mean"].abs())
-    table["p"] = table["q"] = np.nan
-    tested = (np.minimum(n1, n2) >= SMALLEST_GROUP) & (pd.concat([first, second]).nunique() > 1)
-    if tested.any():
-        p = mannwhitneyu(first.loc[:, tested], second.loc[:, tested], nan_policy="omit", method="asymptotic").pvalue
-        table.loc[tested, "p"], table.loc[tested, "q"] = p, false_discovery_control(p)
+    both = pd.concat([first, second])
+    p = _rank_sum_p(both, np.arange(len(both)) < len(first), batch)
+    table = table.assign(p=np.where(np.minimum(n1, n2) >= SMALLEST_GROUP, p, np.nan), q=np.nan)
+    table.loc[table["p"].notna(), "q"] = false_discovery_control(table["p"].dropna())
     columns = ["patients", "other_patients", "mean", "other_mean", "difference", "p", "q"]
     ranked = table[columns].sort_values("difference", key=abs, ascending=False)
     return ranked.sort_values("p", kind="stable").rename_axis("feature").reset_index()

@@ -10,6 +10,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.special import softmax
 
 from stratascope.outcomes import Classes, Outcome, Survival
 from stratascope.stats.calibration import default_horizon, usable_times
@@ -28,6 +29,11 @@ class Prediction:
 
     def __getitem__(self, rows: np.ndarray) -> Prediction:
         return Prediction(self.score[rows], None if self.forecast is None else self.forecast[rows])
+
+    @property
+    def known(self) -> np.ndarray:
+        """False for a patient whom the model could not score."""
+        return np.isfinite(self.score).all(axis=1)
 
 
 def headline_metric(outcome: Outcome) -> str:
@@ -88,12 +94,12 @@ def brier_score(survival: np.ndarray, outcome: Survival, time: float, weights: n
 
 
 def _survival_measures(
-    prediction: Prediction, outcome: Survival, times: np.ndarray, weights: np.ndarray
+    prediction: Prediction, outcome: Survival, times: np.ndarray, weights: np.ndarray, unit: str | None
 ) -> dict[str, np.ndarray]:
     score, limit = prediction.score[:, 0], np.quantile(outcome.time, 0.9)
     uno = (outcome.time < limit) / np.maximum(still_followed(outcome, outcome.time, just_before=True), 1e-12) ** 2
     measures = {"c_index": concordance(score, outcome, weights), "uno_c": concordance(score, outcome, weights, uno)}
-    if (horizon := default_horizon(outcome, times)) is not None:
+    if (horizon := default_horizon(outcome, times, unit)) is not None:
         measures["time_auc"] = auroc(score, outcome.time <= horizon, weights * _known_at(outcome, horizon))
     usable = np.flatnonzero(usable_times(outcome, times))
     if prediction.forecast is not None and len(usable) > 1:
@@ -106,7 +112,10 @@ def _class_measures(prediction: Prediction, outcome: Classes, weights: np.ndarra
     """Of two classes, for the positive one; of more, each present class against the rest, averaged."""
     actual = outcome.label[:, None] == np.arange(len(outcome.names))
     judged = [1] if outcome.outputs == 1 else np.unique(outcome.label)
-    scores = outcome.logits(prediction.score)
+    if outcome.outputs == 1:
+        scores = outcome.logits(prediction.score)
+    else:  # a class's score means nothing apart from the other classes'
+        scores = softmax(prediction.score, axis=1) if prediction.forecast is None else prediction.forecast
     measures = {
         name: np.mean([measure(scores[:, k], actual[:, k], weights) for k in judged], axis=0)
         for name, measure in (("auroc", auroc), ("auprc", auprc))
@@ -120,10 +129,12 @@ def _class_measures(prediction: Prediction, outcome: Classes, weights: np.ndarra
     return measures
 
 
-def measure(prediction: Prediction, outcome: Outcome, times: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+def measure(
+    prediction: Prediction, outcome: Outcome, times: np.ndarray, weights: np.ndarray, unit: str | None = None
+) -> dict[str, np.ndarray]:
     with np.errstate(invalid="ignore", divide="ignore"):  # a draw may lack events or a class
         if isinstance(outcome, Survival):
-            return _survival_measures(prediction, outcome, times, weights)
+            return _survival_measures(prediction, outcome, times, weights, unit)
         return _class_measures(prediction, outcome, weights)
 
 
@@ -142,19 +153,33 @@ def interval(values: np.ndarray, inflation: float, lowest: float = 0) -> tuple[f
 
 
 def metric_tables(
-    predictions: Mapping[str, Prediction], outcome: Outcome, times: np.ndarray, inflation: Inflation
+    predictions: Mapping[str, Prediction],
+    outcome: Outcome,
+    times: np.ndarray,
+    inflation: Inflation,
+    unit: str | None = None,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each model's metrics, and the first model's less each other's."""
-    weights = resamples(len(outcome))
-    measured = {model: measure(prediction, outcome, times, weights) for model, prediction in predictions.items()}
-    first, others = next(iter(measured.values()), {}), list(measured.items())[1:]
+    """Each model's metrics, and the first model's less each other's, on the patients whom that other scored."""
 
-    def row(model: str, metric: str, values: np.ndarray, lowest: float) -> tuple[object, ...]:
+    def measured(prediction: Prediction, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return measure(prediction[rows], outcome[rows], times, resamples(int(rows.sum())), unit)
+
+    def row(model: str, metric: str, values: np.ndarray, lowest: float, known: np.ndarray) -> tuple[object, ...]:
         if isinstance(inflation, str):
             return model, metric, np.nan, np.nan, np.nan, inflation
-        return model, metric, *interval(values, inflation, lowest), None
+        note = None if known.all() else f"in {known.sum():,} of the {len(known):,} patients"
+        return model, metric, *interval(values, inflation, lowest), note
 
-    metrics = [row(model, name, values, 0) for model in measured for name, values in measured[model].items()]
-    gaps = [row(model, name, first[name] - own[name], -1) for model, own in others for name in own if name in first]
+    metrics, gaps = list[tuple[object, ...]](), list[tuple[object, ...]]()
+    for number, (model, prediction) in enumerate(predictions.items()):
+        if not (known := prediction.known).any():
+            continue
+        own = measured(prediction, known)
+        metrics += [row(model, name, values, 0, known) for name, values in own.items()]
+        if number == 0:
+            first, of_first = prediction, own
+        else:
+            paired = of_first if known.all() else measured(first, known)
+            gaps += [row(model, name, paired[name] - own[name], -1, known) for name in own if name in paired]
     types = dict.fromkeys(COLUMNS, float) | dict.fromkeys(["model", "metric", "note"], "string")
     return pd.DataFrame(metrics, columns=COLUMNS).astype(types), pd.DataFrame(gaps, columns=COLUMNS).astype(types)

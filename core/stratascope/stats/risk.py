@@ -21,7 +21,7 @@ def firmness(run: Run, patient_id: str) -> np.ndarray | None:
     The score is a sum over cells, so it is drawn again from tiles of the images, with replacement.
     """
     tiles = run.tile_contributions(patient_id)
-    if len(tiles) < _FEWEST_TILES:
+    if len(tiles) < _FEWEST_TILES or run.risk.name != "score":
         return None
     weights = resamples(len(tiles))
     totals = weights @ tiles["contribution"].to_numpy() / (weights @ tiles["cells"].to_numpy()) * tiles["cells"].sum()
@@ -55,12 +55,15 @@ def event_shares(chosen: np.ndarray, outcome: Outcome, horizon: float) -> np.nda
 
 
 def clinical_risk(covariates: pd.DataFrame, outcome: Outcome, horizon: float) -> np.ndarray:
-    """Each patient's risk from the columns alone, by a Cox or logistic model of the other four fifths."""
+    """Each patient's risk from the columns alone, by a Cox or logistic model of the other four fifths.
+
+    No value may be missing.
+    """
     risk, folds = np.empty(len(outcome)), assign_folds(outcome, 5, np.random.default_rng(0))
+    columns = covariate_design(covariates)
     for held_out in (folds == fold for fold in np.unique(folds)):
-        design = covariate_design(covariates, ~held_out)
-        centre, spread = standardise(design[~held_out])
-        design = (design - centre) / spread
+        centre, spread = standardise(columns[~held_out])
+        design = (columns - centre) / spread
         scores = design @ fit_ridge(design[~held_out], outcome[~held_out], 1)[0]
         predicted = forecast(scores[~held_out], outcome[~held_out], scores[held_out], np.array([horizon]))[:, -1]
         risk[held_out] = 1 - predicted if isinstance(outcome, Survival) else predicted

@@ -4,7 +4,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from lifelines.statistics import multivariate_logrank_test
 from scipy.stats import CensoredData, ecdf
 
 from stratascope.outcomes import Survival
@@ -27,10 +26,14 @@ def kaplan_meier(outcome: Survival) -> pd.DataFrame:
     return pd.DataFrame(columns | {"at_risk": ended[::-1].cumsum()[::-1], "events": events, "censored": ended - events})
 
 
-def log_rank(groups: np.ndarray, outcome: Survival) -> tuple[float, int]:
-    """The chi-square and its degrees of freedom, for groups numbered from 0."""
-    result = multivariate_logrank_test(outcome.time, groups, outcome.event)
-    return result.test_statistic, result.degrees_of_freedom
+def log_rank_terms(member: np.ndarray, outcome: Survival) -> tuple[np.ndarray, np.ndarray]:
+    """Each group's observed less expected events, and their covariance. `member` is 0/1, [patients, groups]."""
+    rank = outcome.ties[0]
+    ended = np.column_stack([np.bincount(rank, column) for column in member.T])
+    at_risk, events = np.cumsum(ended[::-1], axis=0)[::-1], np.bincount(rank, outcome.event)
+    total = at_risk.sum(axis=1)
+    share, weight = at_risk / total[:, None], events * (total - events) / np.maximum(total - 1, 1)
+    return outcome.event @ member - events @ share, np.diag(weight @ share) - (share.T * weight) @ share
 
 
 def survival_at(curve: pd.DataFrame, time: float) -> tuple[float, float, float]:

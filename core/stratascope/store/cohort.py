@@ -7,13 +7,14 @@ of the imported files.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stratascope.errors import InputError, some
 from stratascope.outcomes import Classes, Outcome, Survival
-from stratascope.store.database import Database
+from stratascope.store.database import Database, Writer
 
 _CELLS_FOR_QUANTILES = 500_000
 
@@ -60,12 +61,18 @@ class Cohort(Database):
         return {info["name"]: OutcomeInfo(**info) for info in self.meta["outcomes"]}
 
     @property
+    def survival_columns(self) -> set[str]:
+        """The clinical columns that any survival outcome was made from, even one that a pack left behind."""
+        own = {column for info in self.outcomes.values() if info.classes is None for column in info.columns}
+        return own | set(self.meta.get("survival_columns", ()))
+
+    @property
     def clinical(self) -> pd.DataFrame:
         return self.table("patients").set_index("patient_id")
 
     @property
     def samples(self) -> pd.DataFrame:
-        """Indexed by sample number: sample_id, patient_id, batch, cells, fingerprint."""
+        """Indexed by sample number: sample_id, patient_id, batch, cells."""
         return self.table("samples").set_index("sample")
 
     def samples_of(self, patient_ids: Sequence[str] | pd.Index) -> pd.DataFrame:
@@ -163,3 +170,20 @@ class Cohort(Database):
         return boxes[["batch", "mean"]].join(
             pd.DataFrame(boxes["box"].tolist(), columns=["p5", "p25", "p50", "p75", "p95"])
         )
+
+
+@dataclass(frozen=True)
+class DraftCohort(Cohort):
+    """A cohort that is still being written, read through its writer."""
+
+    writer: Writer
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return self.writer.meta
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:
+        return self.writer.connection.execute(sql, parameters).df()
+
+    def stream(self, sql: str, **others: Path) -> Iterator[pd.DataFrame]:
+        yield self.query(sql)

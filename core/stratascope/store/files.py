@@ -13,9 +13,10 @@ from filelock import FileLock
 
 from stratascope.errors import InputError
 
-FORMAT_VERSION = 1  # of workspaces and packs. A change needs a migration, and tests/stored must still open
+FORMAT_VERSION = 2  # of workspaces and packs. A change needs a migration, and tests/stored must still open
 _SCRATCH_PREFIX = ".writing-"
 _IN_USE = ".in-use"
+_own_scratch: set[Path] = set()
 
 
 def clear_abandoned(folder: Path) -> None:
@@ -34,11 +35,19 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=folder))
     except OSError as error:
         raise InputError(f"Cannot write in the folder {folder}: {error.strerror}.") from error
+    _own_scratch.add(scratch)
     try:
         with FileLock(scratch / "claim"):
             (scratch / "claim").rename(scratch / _IN_USE)  # only once it is locked may others find it
             yield scratch
     finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        _own_scratch.discard(scratch)
+
+
+def clear_own_scratch() -> None:
+    """For a process that is about to end without unwinding."""
+    for scratch in list(_own_scratch):
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -71,10 +80,11 @@ def checked_format(record: dict[str, Any], name: str) -> dict[str, Any]:
 
 def read_record(path: Path) -> dict[str, Any]:
     try:
-        record = json.loads(path.read_text("utf-8"))
-    except ValueError as error:
+        return checked_format(json.loads(path.read_text("utf-8")), str(path))
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"'{path}' is damaged: {error}.") from error
-    return checked_format(record, str(path))
 
 
 @contextmanager

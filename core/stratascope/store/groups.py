@@ -1,6 +1,7 @@
 """Groups of patients that users have named, each in a small file of its own."""
 
 import hashlib
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -43,22 +44,42 @@ def _file(cohort: Cohort, name: str) -> Path:
     return cohort.beside("groups") / f"{hashlib.sha256(name.encode()).hexdigest()[:24]}.json"
 
 
-def saved_groups(cohort: Cohort) -> dict[str, Group]:
-    groups = []
-    for path in cohort.beside("groups").glob("*.json"):
-        try:
-            stored = read_record(path)
-        except OSError, ValueError:  # just deleted, or damaged: neither may hide the others
-            continue
+def _read_group(path: Path) -> Group:
+    stored = read_record(path)
+    try:
         origin = Origin(tuple(stored["columns"]), tuple(stored["models"]), stored["untestable"])
-        groups.append(Group(stored["name"], tuple(stored["patients"]), stored["made"], origin))
+        return Group(stored["name"], tuple(stored["patients"]), stored["made"], origin)
+    except (KeyError, TypeError, InputError) as error:
+        raise InputError(f"'{path}' is damaged: it does not describe a group.") from error
+
+
+def saved_groups(cohort: Cohort, report: Callable[[str], object] = lambda problem: None) -> dict[str, Group]:
+    """A file that cannot be read is reported and kept, and hides no other."""
+    groups = []
+    for path in sorted(cohort.beside("groups").glob("*.json")):
+        try:
+            groups.append(_read_group(path))
+        except FileNotFoundError:  # just deleted
+            continue
+        except (OSError, InputError) as error:
+            report(f"A saved group cannot be opened, and its file is kept. {error}")
     return {group.name: group for group in sorted(groups, key=lambda group: group.name)}
 
 
+def check_name_free(group: Group, others: Mapping[str, Group]) -> None:
+    """Saving the very same group twice is no fault."""
+    if others.get(group.name, group) != group:
+        raise InputError(f"There is a group '{group.name}' already. Choose another name.")
+
+
 def save_group(cohort: Cohort, group: Group) -> None:
-    if len(saved_groups(cohort)) >= MOST_SAVED_GROUPS:
+    """It replaces no other group, not even one that cannot be read."""
+    if len(saved := saved_groups(cohort)) >= MOST_SAVED_GROUPS:
         raise InputError(f"A cohort holds at most {MOST_SAVED_GROUPS} groups. Delete some first.")
-    (path := _file(cohort, group.name)).parent.mkdir(parents=True, exist_ok=True)
+    check_name_free(group, saved)
+    if (path := _file(cohort, group.name)).exists() and group.name not in saved:
+        raise InputError(f"The group '{group.name}' has a file that cannot be opened. Choose another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
     stored = asdict(group)
     write_record(path, stored.pop("origin") | stored)
 

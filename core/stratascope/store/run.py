@@ -4,14 +4,15 @@ Tables, each present only where the run has it:
   patients       patient_id, fold, score, reference, cluster, umap_1, umap_2; by class, score_<n> and probability_<n>
   embedding      patient_id and one column a dimension
   survival       patient_id, time, probability
-  baselines      model, patient_id, output, score
+  baselines      model, patient_id, output, score; for many classes, probability
   metrics        model, metric, value, ci_low, ci_high, note; `differences` has the model's less each baseline's
   cells          sample, cell, importance, important, region, contribution; for many classes, contribution_<n>
   edges          sample, source, target, importance
   regions        sample, region, cells, importance and contribution summed, left, top, right, bottom
-  cuts           patient_id, low, high: the tertiles of the scores of its model's training patients
+  cuts           patient_id, low, high: the tertiles of the risk of its model's training patients
   profiles       patient_id, cell_type, important, cells, and each marker's sum m<n> and count n<n>
   feature_masks  patient_id, feature, mask
+  calibration    model, part, patient_id, output, value: each model's training patients' scores from nested folds
   trained runs   models, curves, blend, repeats, inputs
   applied runs   backdrop, shift
 """
@@ -30,6 +31,7 @@ from stratascope.store.database import Database, Writer, literal, writing
 from stratascope.store.files import write_whole
 
 RUN_FILE = "run.duckdb"
+CLINICAL_MODELS = ("clinical", "clinical and spacey")
 _TITLE_FILE = "title.txt"
 _TILES_A_SIDE = 5
 
@@ -60,9 +62,14 @@ class StoredRun(Database):
     def rename(self, title: str) -> None:
         write_whole(self.path.with_name(_TITLE_FILE), title)
 
+    @property
+    def measured(self) -> Database:
+        """The file with the run's present metrics and tests: its evaluation's, once it has one."""
+        return self.analysis("evidence") or self
+
     def metrics(self, table: str = "metrics") -> pd.DataFrame:
         """The run's metrics or differences; once it is evaluated, those of all the baselines."""
-        holder = self.analysis("evidence") or self
+        holder = self.measured
         columns = ["model", "metric", "value", "ci_low", "ci_high", "note"]
         return holder.table(table) if holder.has(table) else pd.DataFrame(columns=columns)
 
@@ -107,13 +114,37 @@ class Run(StoredRun):
         known, outcome = self.cohort.outcome(self.info, patients.index)
         return patients.iloc[known], outcome
 
-    def scores(self) -> dict[str, pd.DataFrame]:
-        """The model's scores [patients, outputs], and those of the baselines that are stored."""
-        by_class = self.patients.filter(regex=r"^score_\d+$")
-        scores = {self.meta["model"]: by_class if by_class.size else self.patients[["score"]]}
-        for model, rows in self.table("baselines").groupby("model", sort=False) if self.has("baselines") else ():
-            scores[model] = rows.pivot(index="patient_id", columns="output", values="score")
-        return scores
+    @property
+    def covariates(self) -> list[str]:
+        """The one set that the run is measured against: its evaluation's, or else the import's."""
+        return self.covariates_of(self.measured)
+
+    def covariates_of(self, holder: Database) -> list[str]:
+        named = holder.meta.get("covariates", self.cohort.meta["covariates"])
+        return [name for name in named if not (self.info and name in self.info.columns)]
+
+    def baselines(self) -> pd.DataFrame | None:
+        """Those of `metrics`, as far as their scores are stored."""
+        if self.measured.has("baselines"):
+            return self.measured.table("baselines")
+        if not self.has("baselines"):
+            return None
+        table = self.table("baselines")  # evaluations of format 1 kept no scores
+        return table if self.covariates == self.covariates_of(self) else table[~table["model"].isin(CLINICAL_MODELS)]
+
+    def outputs(self, kind: str) -> dict[str, pd.DataFrame]:
+        """The 'score' or 'probability' [patients, outputs] of the model and of each baseline, where it is stored."""
+        by_class = self.patients.filter(regex=rf"^{kind}_\d+$")
+        found = {self.meta["model"]: by_class if by_class.size else self.patients.filter([kind])}
+        if (baselines := self.baselines()) is not None and kind in baselines:
+            for model, rows in baselines.dropna(subset=kind).groupby("model", sort=False):
+                found[model] = rows.pivot(index="patient_id", columns="output", values=kind)
+        return {model: table for model, table in found.items() if table.size}
+
+    @property
+    def risk(self) -> pd.Series:
+        """What risk groups go by: the score, or of many classes the last one's probability."""
+        return self.patients[self.meta.get("risk_column", "score")]
 
     def survival(self) -> pd.DataFrame:
         """Predicted survival: a row a patient, a column a time."""
@@ -135,10 +166,10 @@ class Run(StoredRun):
         return list(self.query("FROM cells LIMIT 0")) if self.has("cells") else []
 
     def risk_cuts(self) -> pd.DataFrame:
-        """For each patient, the two scores that part the risk groups. Loaded scores have only their own tertiles."""
+        """For each patient, the two values of `risk` that part the groups. Loaded outputs give their own tertiles."""
         if self.has("cuts"):
             return self.table("cuts").set_index("patient_id")
-        low, high = self.patients["score"].quantile([1 / 3, 2 / 3])
+        low, high = self.risk.quantile([1 / 3, 2 / 3])
         return pd.DataFrame({"low": low, "high": high}, self.patients.index)
 
     def sample_cells(self, samples: Sequence[int] | pd.Index, wanted: Sequence[str]) -> pd.DataFrame:

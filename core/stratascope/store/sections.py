@@ -7,7 +7,7 @@ A run has, each only where it applies:
   spots        spot, fold, scored, kind, uncertainty, distance, review, pcc, error, domain, gate, umap_1, umap_2
   estimates    gene, spot, landmark, measured, predicted, half_width
   scores       model, fold, section, metric, gene, value; `metrics` and `differences` sum them up
-  shift        section, section_id, remoteness, unlike
+  shift        section, section_id, remoteness, coverage_90, unlike, reason
   genes        the final model's candidates: gene, moran, p, role
   reliability, coverage, risk, by_kind, markers, gene_edges, layers, curves, models
 """

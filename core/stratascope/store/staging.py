@@ -46,6 +46,7 @@ class Field:
 @dataclass(frozen=True)
 class Fields:
     patient: Field
+    folder: Field  # of a file whose name another has too
     samples: Sequence[Field]  # every column that may name the image
     batch: Field
     cell_id: Field
@@ -110,7 +111,7 @@ def _pieces(spans: pd.DataFrame) -> list[pd.DataFrame]:
 class Staging:
     def __init__(self, writer: Writer, sample_columns: int, markers: int) -> None:
         self.writer, self.markers = writer, range(markers)
-        self.keys = ["patient", *(f"sample_{n}" for n in range(sample_columns))]
+        self.keys = ["patient", "folder", *(f"sample_{n}" for n in range(sample_columns))]
         self.run = writer.connection.execute
         texts = "".join(f"{name} VARCHAR, " for name in [*self.keys, "batch", "cell_id", "cell_type"])
         self.run(f"ATTACH {literal(str(writer.scratch / 'staged.duckdb'))} AS scratch")
@@ -135,7 +136,7 @@ class Staging:
             source, types = self._open(rows, known)
             # Left on, this would run the slow parsing of odd numbers on every value, not only on those that need it.
             self.run(f"SET disabled_optimizers = '{'' if known else 'common_subexpressions'}'")
-            texts = [fields.patient, *fields.samples, fields.batch, fields.cell_id, fields.cell_type]
+            texts = [fields.patient, fields.folder, *fields.samples, fields.batch, fields.cell_id, fields.cell_type]
             numbers = [_number(field, types, decimal, "DOUBLE") for field in (fields.x, fields.y)]
             numbers += [_number(field, types, decimal, "FLOAT") for field in fields.markers]
             parsed = [f"{_text(field, types)} AS t{n}" for n, field in enumerate(texts)]
@@ -226,15 +227,10 @@ class Staging:
             "SELECT sample, cell_id FROM cells GROUP BY ALL HAVING count(*) > 1 ORDER BY ALL LIMIT 1"
         ).fetchone()
 
-    def fingerprints(self) -> list[str]:
-        """For each sample, a digest of its cells' places that ignores their order and ids and any shift or turn."""
-        return [
-            f"{cells}:{spread:.6g}:{reach:.6g}"
-            for cells, spread, reach in self.run(
-                "SELECT count(*), avg(squared), max(squared) FROM (SELECT sample, (x - mx) ^ 2 + (y - "
-                "my) ^ 2 AS squared "
-                "FROM cells JOIN (SELECT sample, avg(x) AS mx, avg(y) AS my FROM cells GROUP BY "
-                "sample) USING (sample)) "
-                "GROUP BY sample ORDER BY sample"
-            ).fetchall()
-        ]
+    def doubled_sample(self) -> int | None:
+        """A sample whose cells all come at least twice, in place and in every value."""
+        found = self.run(
+            "SELECT sample FROM (SELECT sample, hash(*COLUMNS(* EXCLUDE (cell, cell_id))) AS content FROM cells) "
+            "GROUP BY sample HAVING count(*) >= 2 * count(DISTINCT content) ORDER BY sample LIMIT 1"
+        ).fetchone()
+        return found[0] if found else None

@@ -16,11 +16,14 @@ from filelock import FileLock
 
 from stratascope.errors import InputError, some
 from stratascope.store.cohort import Cohort
+from stratascope.store.database import place
+from stratascope.store.files import write_whole
 from stratascope.store.run import RUN_FILE, Run
 from stratascope.store.sections import ExpressionRun, Sections
 
 WORKSPACE_VARIABLE = "STRATASCOPE_WORKSPACE"
 IMPORT_FOLDER_VARIABLE = "STRATASCOPE_IMPORT_FOLDER"
+_AWAITING = "awaiting-cohort"
 _NAME = re.compile(r"\w([\w .+-]{0,78}\w)?")
 
 
@@ -98,7 +101,35 @@ class Workspace:
         paths = [
             p for p in self.folder.glob(f"{kind.FOLDER}/*/*/{RUN_FILE}") if cohort_name in (None, p.parents[1].name)
         ]
-        return [kind.open(path) for path in sorted(paths, key=lambda path: path.parent.name, reverse=True)]
+        paths.sort(key=lambda path: path.parent.name, reverse=True)
+        return [kind.open(path) for path in paths if not self._is_awaiting(path.parent)]
+
+    def _is_awaiting(self, run_folder: Path) -> bool:
+        """Whether the run came ahead of a cohort that has not followed it."""
+        try:
+            identity = (run_folder / _AWAITING).read_text("utf-8")
+        except FileNotFoundError:
+            return False
+        name = run_folder.parent.name
+        is_there = name in self.cohort_names() or self.holds_sections(name)
+        return not (is_there and self.any_cohort(name).identity == identity)
+
+    def adopt(self, draft: Workspace, name: str) -> None:
+        """Move in a cohort with its runs. They go first, unseen until it arrives, so a kill leaves all or nothing."""
+        cohort, runs = draft.any_cohort(name), draft.all_runs(name)
+        with FileLock(self.folder / ".adopting.lock"):
+            target = self.new_cohort_path(name, type(cohort))
+            for mark in list(self.folder.glob(f"*/*/*/{_AWAITING}")):
+                if self._is_awaiting(mark.parent):
+                    _remove_run(mark.parent)
+            moved = [self.folder / run.FOLDER / name / run.id for run in runs]
+            for run, folder in zip(runs, moved, strict=True):
+                write_whole(run.path.with_name(_AWAITING), cohort.identity)
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                run.path.parent.rename(folder)
+            place(cohort.path, target)
+            for folder in moved:
+                (folder / _AWAITING).unlink()
 
     def runs(self, cohort_name: str | None = None) -> list[Run]:
         """Newest first."""
@@ -126,8 +157,7 @@ class Workspace:
         )
 
     def delete_run(self, run: Run | ExpressionRun) -> None:
-        run.path.unlink()  # first, so that the run vanishes at once
-        shutil.rmtree(run.path.parent, ignore_errors=True)
+        _remove_run(run.path.parent)
 
     def delete_cohort(self, name: str) -> None:
         cohort = self.any_cohort(name)
@@ -163,6 +193,11 @@ class Workspace:
                     for path in (path for path in folder.iterdir() if path.name not in used):
                         path.unlink()
                         shutil.rmtree(self.folder / "features" / path.stem, ignore_errors=True)
+
+
+def _remove_run(folder: Path) -> None:
+    (folder / RUN_FILE).unlink(missing_ok=True)  # first, so that the run vanishes at once
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def _pick[AnyRun: (Run, ExpressionRun)](

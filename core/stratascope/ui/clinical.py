@@ -3,7 +3,8 @@
 import numpy as np
 import streamlit as st
 
-from stratascope.stats.calibration import A_YEAR
+from stratascope.errors import counted
+from stratascope.stats.calibration import A_YEAR, whole_years
 from stratascope.stats.findings import no_signal_reason
 from stratascope.ui.selection import shown_run
 from stratascope.ui.view import View, start_page
@@ -24,6 +25,5 @@ def start_clinical_page(title: str, purpose: str) -> tuple[View, bool]:
 
 def named_times(times: np.ndarray, unit: str | None) -> dict[str, float]:
     """The whole years among these times; where there are none, a few of the times themselves."""
-    year = A_YEAR.get(unit or "", np.inf)
-    years = {f"{time / year:g} year{'s' * int(time != year)}": time for time in times if time % year == 0}
+    years = {counted(round(time / A_YEAR[unit or ""]), "year"): time for time in whole_years(times, unit)}
     return years or {f"{time:g} {unit}" if unit else f"time {time:g}": time for time in times[:: len(times) // 8 + 1]}

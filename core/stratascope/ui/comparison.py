@@ -5,10 +5,11 @@ import pandas as pd
 import streamlit as st
 
 from stratascope.figures.accuracy import intervals_plot
-from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES
+from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES, covariates_text
 from stratascope.stats.metrics import Prediction, metric_tables
+from stratascope.store.run import Run
 from stratascope.ui.view import View
-from stratascope.ui.widgets import chart, choose, show_table, with_interval
+from stratascope.ui.widgets import chart, choose, choose_many, plain, show_table, with_interval
 
 _HALF_IS_CHANCE = ("c_index", "uno_c", "time_auc", "auroc")
 
@@ -18,8 +19,21 @@ def _measured(view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
     if view.is_whole:
         return view.run.metrics(), view.run.metrics("differences")
     patients, outcome = view.with_outcome()
-    scores = {name: Prediction(score.loc[patients.index].to_numpy()) for name, score in view.run.scores().items()}
-    return metric_tables(scores, outcome, np.empty(0), view.inflation)
+    scores, probabilities = (
+        {model: table.reindex(patients.index).to_numpy() for model, table in view.run.outputs(kind).items()}
+        for kind in ("score", "probability")
+    )
+    predictions = {model: Prediction(score, probabilities.get(model)) for model, score in scores.items()}
+    return metric_tables(predictions, outcome, np.empty(0), view.inflation)
+
+
+def pick_covariates(run: Run, offered: list[str]) -> list[str]:
+    """The run's own, unless the viewer has chosen others while looking at this run."""
+    own, subject = [name for name in run.covariates if name in offered], (run.id, run.covariates)
+    if st.session_state.get("adjusted", subject) != subject:
+        st.session_state["adjust"] = own
+    st.session_state["adjusted"] = subject
+    return choose_many("Adjust for", offered, "adjust", default=own, placeholder="Stage, grade or others")
 
 
 def compare_models(view: View, models: list[str] | None = None) -> None:
@@ -31,9 +45,7 @@ def compare_models(view: View, models: list[str] | None = None) -> None:
         st.info(f"Accuracy cannot be measured: {reason}.")
         return
     metric = choose("Metric", offered, "metric", format_func=METRIC_NAMES.get)
-    rows = metrics[(metrics["metric"] == metric) & metrics["model"].isin(models or metrics["model"])].drop(
-        columns="note"
-    )
+    rows = metrics[(metrics["metric"] == metric) & metrics["model"].isin(models or metrics["model"])]
     gaps = differences.drop(columns="note").rename(
         columns={"value": "lead", "ci_low": "lead_low", "ci_high": "lead_high"}
     )
@@ -44,7 +56,14 @@ def compare_models(view: View, models: list[str] | None = None) -> None:
         METRIC_NAMES[metric]: with_interval(rows, "value", "ci_low", "ci_high", decimals=3),
         f"{own} less this": with_interval(rows, "lead", "lead_low", "lead_high", decimals=3),
     }
+    if rows["note"].notna().any():
+        shown["note"] = rows["note"].fillna("").tolist()
     show_table(rows, "metrics", named[["model"]].assign(**shown))
     widened = ", widened for cross-validation" if run.held_out == "cross-validated" else ""
-    at = f" The AUC is at time {run.meta['horizon']:g}." if metric == "time_auc" else ""
-    st.caption(f"On held-out patients, with 95% bootstrap intervals{widened}. Differences are paired.{at}")
+    caption = f"On held-out patients, with 95% bootstrap intervals{widened}. Differences are paired."
+    if metric == "time_auc":
+        horizon, unit = run.measured.meta.get("horizon") or run.meta["horizon"], run.meta["unit"]
+        caption += f" The AUC is at {horizon:g} {unit}." if unit else f" The AUC is at time {horizon:g}."
+    if run.has("models") and "clinical" in set(rows["model"]):
+        caption += f" The clinical columns are {covariates_text(run)}."
+    st.caption(plain(caption))

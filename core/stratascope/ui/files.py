@@ -18,10 +18,12 @@ _MOST_LISTED = 5000
 
 
 def _saved(upload: UploadedFile) -> Path:
-    """A folder each, since steinbock's files come in pairs of one name. They go when the session does."""
+    """A folder each, since files may share a name. They go when the session does."""
     if "uploads" not in st.session_state:
-        st.session_state["uploads"] = TemporaryDirectory(prefix="stratascope-")
-    path = Path(st.session_state["uploads"].name, upload.file_id, "uploaded", PureWindowsPath(upload.name).name)
+        st.session_state["uploads"] = TemporaryDirectory(prefix="stratascope-"), {}
+    folder, numbers = st.session_state["uploads"]
+    number = numbers.setdefault(upload.file_id, len(numbers) + 1)
+    path = Path(folder.name, f"upload {number}", PureWindowsPath(upload.name).name)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(upload.getbuffer())

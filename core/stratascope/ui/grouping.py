@@ -11,7 +11,7 @@ from stratascope.stats.comparing import exclusive_groups
 from stratascope.stats.filters import levels_of
 from stratascope.stats.regions import COMPARTMENTS, guess_compartment
 from stratascope.store.cohort import Cohort
-from stratascope.store.groups import LONGEST_NAME, Group, Origin, save_group
+from stratascope.store.groups import LONGEST_NAME, Group, Origin, check_name_free, save_group
 from stratascope.store.run import Run
 from stratascope.ui.access import may_change
 from stratascope.ui.view import View, groups_of, session_groups
@@ -77,9 +77,8 @@ def saving_form(cohort: Cohort, patients: pd.Index, made: str, origin: Origin, k
         asked = st.form_submit_button("Save as a group", disabled=patients.empty)
     if asked:
         try:
-            if name.strip() in groups_of(cohort):
-                raise InputError(f"There is a group '{name.strip()}' already. Choose another name.")
             group = Group(name.strip(), tuple(patients), made, origin)
+            check_name_free(group, groups_of(cohort))
             save_group(cohort, group) if may_change() else session_groups(cohort).update({group.name: group})
         except InputError as error:
             st.error(plain(error))

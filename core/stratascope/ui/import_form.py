@@ -31,8 +31,13 @@ class Questions:
         for question, error in self.asked.items():
             answer = st.session_state.get(f"{self.files}-{question}")
             if answer and error.setting == "event_values":
-                answer = [*options.event_values, *answer]
-            if answer:
+                unchosen = [choice for choice in error.choices if choice not in answer]
+                options = replace(
+                    options,
+                    event_values=[*options.event_values, *answer],
+                    censored_values=[*options.censored_values, *unchosen],
+                )
+            elif answer:
                 options = replace(options, **{error.setting: answer})
         return options
 

@@ -41,7 +41,7 @@ def start_on_run(title: str, action: str, run: Run, **arguments: Any) -> None:
 def evaluation_form(run: Run) -> None:
     clinical = [name for name in run.cohort.clinical if name not in run.meta["outcome"]["columns"]]
     with st.form(f"evaluate-{run.id}", border=False):
-        named = [name for name in run.cohort.meta["covariates"] if name in clinical]
+        named = [name for name in run.covariates if name in clinical]
         covariates = st.multiselect(
             "Covariates", clinical, named, help="Columns known at diagnosis, which the model should add to."
         )

@@ -16,7 +16,7 @@ from stratascope.ui.access import workspace
 from stratascope.ui.files import allowed_folder, pick_files
 from stratascope.ui.import_form import Questions, confirm_outcomes
 from stratascope.ui.jobs import new_job
-from stratascope.ui.selection import labelled_expression_runs
+from stratascope.ui.selection import choose_run, labelled_expression_runs
 
 
 def import_form() -> None:
@@ -83,7 +83,7 @@ def prediction_form(cohort: Sections) -> None:
     if not (trained := {label: run for label, run in labelled_expression_runs().items() if run.has("models")}):
         st.info("Train a model on measured sections first.")
         return
-    model, adapting = trained[st.selectbox("Model", trained)], dict[str, object]()
+    model, adapting = trained[choose_run("Model", trained)], dict[str, object]()
     if cohort.sections["measured"].any():
         share = st.slider("Share of measured spots to recalibrate on", 0.0, 0.9, 0.0, 0.05, width=400)
         adapting = {

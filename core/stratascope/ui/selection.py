@@ -1,5 +1,6 @@
 """Which run or cohort a page is looking at."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import overload
 
@@ -55,11 +56,31 @@ def pick_run(*, shows_results: bool) -> None:
             st.warning("The run that this link names is not in the workspace, so the newest is shown.")
     elif not wanted and shows_results and runs and set(st.query_params) - {"run"}:
         st.session_state["run"] = in_turn[0]  # so that a link to this view outlasts a newer run
+
+    def follow_the_run() -> None:
+        if chosen := runs.get(st.session_state["run"]):
+            turn_to(chosen.cohort.name)
+
     with st.sidebar:
-        label = choose(
-            "Run", runs, "run", index=None, placeholder="The newest", disabled=not runs, persist_state="session"
-        )
+        options = {"placeholder": "The newest", "disabled": not runs, "on_change": follow_the_run}
+        label = choose("Run", runs, "run", index=None, persist_state="session", **options)
+    if label and "runs_in_turn" not in st.session_state:  # a link names it
+        st.session_state["subject"] = runs[label].cohort.name
     st.session_state["runs_in_turn"] = [runs[one] for one in (label, *in_turn) if one in runs]
+
+
+def turn_to(cohort_name: str) -> None:
+    """Make it the cohort that the next choice of a cohort starts from."""
+    st.session_state["subject"], st.session_state["turned"] = cohort_name, True
+
+
+def choose_run(label: str, runs: Mapping[str, Run | ExpressionRun]) -> str:
+    """The label of a run. The choice stays with the run when it is renamed, or when others come and go."""
+    ids, chosen = [run.id for run in runs.values()], st.session_state.get(f"chosen-{label}")
+    index = ids.index(chosen) if chosen in ids else 0
+    found = st.selectbox(label, list(runs), index, key=f"{label}-{hash(tuple(runs))}")
+    st.session_state[f"chosen-{label}"] = runs[found].id
+    return found
 
 
 def shown_run() -> Run | None:
@@ -76,6 +97,7 @@ def open_run(run_id: str, page: str | None = None) -> None:
     for label, run in _list_runs().items():
         if run.id == run_id:
             st.session_state["run"] = label
+            turn_to(run.cohort.name)
             st.session_state["go_to"] = f"pages/{page or ('overview' if isinstance(run, Run) else 'expression')}.py"
 
 
@@ -86,10 +108,20 @@ def pick_cohort(label: str, key: str, kind: type[Sections]) -> Sections: ...
 def pick_cohort(
     label: str = "Cohort", key: str = "cohort", kind: type[Cohort | Sections] = Cohort, *, first: str | None = None
 ) -> Cohort | Sections:
-    """`first` or else the newest, unless another is chosen."""
+    """The chosen one; else that of the visit's last import or choice of run; else `first`; else the newest.
+
+    The address always names it, so that neither a reload nor a newer cohort puts another in its place.
+    """
     open_cohort = workspace().cohort if kind is Cohort else workspace().sections
-    names = workspace().cohort_names(kind)
-    names.sort(key=lambda name: (name == first, open_cohort(name).path.stat().st_mtime), reverse=True)
+    names = sorted(workspace().cohort_names(kind), key=lambda name: open_cohort(name).path.stat().st_mtime)[::-1]
     if not names:
         stop_with(f"There is no cohort{'' if kind is Cohort else ' of sections'} yet.", "import", "Import one")
-    return open_cohort(choose(label, names, key))
+    chosen = st.session_state.get(key, st.query_params.get(key))
+    if chosen and chosen not in names and key not in st.session_state:
+        st.warning(plain(f"The workspace has no cohort '{chosen}', so another is shown."))
+    if st.session_state.pop("turned", False):
+        chosen = None
+    st.session_state[key] = next(
+        name for name in (chosen, st.session_state.get("subject"), first, names[0]) if name in names
+    )
+    return open_cohort(choose(label, names, key, index=None))

@@ -53,7 +53,8 @@ def groups_of(cohort: Cohort) -> dict[str, Group]:
 
 def apply_filters(cohort: Cohort, run: Run | None) -> tuple[Facets, Filtered]:
     """Also shows the count of patients left."""
-    facets = Facets.of(cohort, run, groups_of(cohort))
+    saved = saved_groups(cohort, report=lambda problem: st.sidebar.warning(plain(problem)))
+    facets = Facets.of(cohort, run, saved | session_groups(cohort))
     filtered = facets.apply(filters())
     left, every = len(filtered.ids), len(facets.table)
     with st.container(key="count", horizontal=True, vertical_alignment="center", gap="small"):

@@ -17,6 +17,7 @@ from stratascope.readers.tables import write_csv
 _QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
 _ONE, _MANY = "set.", "all."
 _LINKED = (
+    "cohort",
     "group",
     "saved",
     "compare",
@@ -141,3 +142,10 @@ def tabs(labels: list[str]) -> str:
     """Only the open tab is computed."""
     made = st.tabs(labels, key="tab", on_change="rerun", bind="query-params")
     return next(label for label, tab in zip(labels, made, strict=True) if tab.open)
+
+
+def confirm_deletion(kind: str, what: str, identity: str, delete: Callable[[], None]) -> None:
+    """The widgets are named for `identity`, so no click can reach the next thing that takes its place."""
+    with st.popover(f"Delete {kind}", key=f"ask-{kind}-{identity}"):
+        st.markdown(plain(f"This deletes {what}."))
+        st.button(f"Delete the {kind}, for good", key=f"delete-{kind}-{identity}", on_click=delete)

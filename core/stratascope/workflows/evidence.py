@@ -14,24 +14,28 @@ from stratascope.graphs.tissue import Tissue, in_chunks
 from stratascope.readers.values import need_column
 from stratascope.settings import EvaluateSettings, Progress, TrainSettings, stage
 from stratascope.stats.calibration import time_grid
-from stratascope.stats.covariates import covariate_table
+from stratascope.stats.covariates import covariate_table, patient_batches
 from stratascope.stats.metrics import metric_tables
 from stratascope.stats.testing import INFLATION, compare_groups
 from stratascope.store.run import Run
 from stratascope.workflows.models import stored_judges
-from stratascope.workflows.results import outcome_tests, put_metrics
+from stratascope.workflows.results import Measures, put_baselines
 from stratascope.workflows.tissues import loaded_tissue, own_features, usable_samples
 
 _CELLS_A_READ = 1_000_000
 
 
-def _batch_table(experiment: Experiment, batch: pd.Categorical, times: np.ndarray) -> pd.DataFrame | None:
+def _batch_table(
+    experiment: Experiment, batch: pd.Categorical, times: np.ndarray, unit: str | None
+) -> pd.DataFrame | None:
     """`batch` has a value an image."""
     tables = []
     for name in batch.categories if len(batch.categories) <= controls.MOST_BATCHES else ():
         if held_out := controls.across_batches(experiment, np.asarray(batch == name), times):
             patients, prediction = held_out
-            table = metric_tables({name: prediction}, experiment.outcome[patients], times, INFLATION["cross-validated"])
+            table = metric_tables(
+                {name: prediction}, experiment.outcome[patients], times, INFLATION["cross-validated"], unit
+            )
             tables.append(table[0].rename(columns={"model": "batch"}).assign(patients=len(patients)))
     return pd.concat(tables) if tables else None
 
@@ -71,9 +75,9 @@ def _gather_evidence(
     (*judges, _), (*projections, _) = stored_judges(run)
     cohort, settings = run.cohort, TrainSettings.from_json(run.meta["settings"])
     (patients, outcome), inflation, seed = run.with_outcome(), INFLATION[run.held_out], settings.seed
-    experiment = Experiment(tissue, np.arange(len(patients)), outcome, patients["fold"].to_numpy(int) - 1, settings)
-    judged, times = Judged.of(tissue, judges), time_grid(outcome, run.meta["unit"])
-
+    folds, batches = patients["fold"].to_numpy(int) - 1, patient_batches(cohort.samples, patients.index)
+    experiment = Experiment(tissue, np.arange(len(patients)), outcome, folds, settings, batches)
+    judged, times = Judged.of(tissue, judges), time_grid(outcome, unit := run.meta["unit"])
     predictions = baselines.basic_predictions(judged, covariates, times, seed)
     designs = [baselines.summaries(tissue, judge, bool(cohort.markers)) for judge in judges]
     predictions |= baselines.paper_baselines(designs, judges, times, seed, stage(progress, "Baselines", 0.02, 0.2))
@@ -91,15 +95,17 @@ def _gather_evidence(
     progress(0.3, "Holding out batches")
     batch = pd.Categorical(cohort.samples.loc[tissue.samples, "batch"])
     silhouette = controls.batch_silhouette(tissue, judged, projections, batch.codes)
-    if (by_batch := _batch_table(experiment, batch, times)) is not None:
+    if (by_batch := _batch_table(experiment, batch, times, unit)) is not None:
         tables["batches"] = by_batch
 
-    tests = outcome_tests(judged.score, patients, covariates, outcome, inflation)
-    tests["mlp_cluster_p"] = compare_groups(clusters, outcome, inflation)
+    measures = Measures(patients, outcome, covariates, batches, inflation, times, unit)
+    tests = measures.tests(judged.score)
+    tests["mlp_cluster_p"] = compare_groups(clusters, outcome, inflation, batches)
     done = stage(progress, "Refitting on shuffled outcomes", 0.35, 1)
     tests["exact_p"], tables["refits"] = controls.refit_test(experiment, judged.score, options.refits, done)
     with run.writing_analysis("evidence") as writer:
-        put_metrics(writer, predictions, tests, outcome, times, inflation, "spacey")
+        measures.put(writer, "spacey", predictions, tests)
+        put_baselines(writer, predictions, patients.index)
         for name, table in tables.items():
             writer.put(name, table)
-        writer.meta |= {"settings": asdict(options), "covariates": list(covariates), "silhouette": silhouette}
+        writer.meta |= {"settings": asdict(options), "silhouette": silhouette}

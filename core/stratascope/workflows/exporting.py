@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from stratascope.errors import InputError, some
+from stratascope.sharing.pseudonyms import key_table
 from stratascope.stats.markers import marker_means
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
@@ -25,6 +26,7 @@ _STORED_AS = {
     "predictions": "patients",
     "feature-masks": "feature_masks",
 }
+KEY = "key"  # to the pseudonyms
 TABLES = (
     *("patients", "cells", "predictions", "importance", "metrics", "differences"),
     *("embeddings", "survival", "edges", "feature-masks", "baselines", "repeats"),
@@ -59,6 +61,8 @@ def _with_class_names(table: pd.DataFrame, run: Run) -> pd.DataFrame:
 def run_table(run: Run, name: str) -> Iterator[pd.DataFrame]:
     if name in ("metrics", "differences"):
         yield run.metrics(name)
+    elif name == "baselines" and (baselines := run.baselines()) is not None:
+        yield baselines
     elif not run.has(stored := _STORED_AS.get(name, name)):
         raise InputError(f"The run '{run.title}' has no {name}.")
     elif name == "importance":
@@ -76,11 +80,13 @@ def export_table(
     workspace: Workspace, cohort_name: str, name: str, run_id: str | None = None
 ) -> Iterator[pd.DataFrame]:
     """A table in pieces, in a fixed row order."""
+    if name == KEY:
+        return iter([key_table(workspace.any_cohort(cohort_name))])
     if workspace.holds_sections(cohort_name):
         return section_table(workspace, cohort_name, name, run_id)
     cohort = workspace.cohort(cohort_name)
     if name not in TABLES:
-        raise InputError(f"There is no table '{name}'. There are {some(TABLES, 20)}.")
+        raise InputError(f"There is no table '{name}'. There are {some([*TABLES, KEY], 20)}.")
     if name == "cells" and cohort.samples.empty:
         raise InputError(f"The cohort '{cohort_name}' has no cells.")
     if name in ("patients", "cells"):
@@ -126,7 +132,8 @@ def patients_anndata(run: Run) -> AnnData:
     if run.has("survival"):
         data.obsm["survival"] = run.survival().rename(columns=str).rename_axis(index=None, columns=None)
     data.uns["stratascope"] = {"run": run.id, "held_out": run.held_out}
-    data.uns.update({name: _for_hdf5(run.table(name)) for name in ("baselines", "feature_masks") if run.has(name)})
+    for name in filter(run.has, ("baselines", "feature_masks")):
+        data.uns[name] = _for_hdf5(whole(run_table(run, name)))
     return data
 
 

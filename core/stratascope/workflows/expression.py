@@ -108,6 +108,14 @@ def _string(workspace: Workspace, settings: ExpressionSettings) -> pd.DataFrame 
     )
 
 
+def _of_new_patients(cohort: Sections, trained_on: Sections, folds: np.ndarray) -> pd.Index:
+    """The sections of other patients, where the final model trained on one: its intervals never met a second."""
+    patients = trained_on.spots.loc[(folds >= 0) & trained_on.spots["passed"], "patient_id"].unique()
+    known_images = trained_on.sections.loc[trained_on.sections["patient_id"].isin(patients), "image"]
+    is_known = cohort.sections["patient_id"].isin(patients) | cohort.sections["image"].isin(known_images)
+    return cohort.sections.index[~is_known & (len(patients) == 1)]
+
+
 def train_expression(
     workspace: Workspace, name: str, settings: ExpressionSettings, progress: Progress
 ) -> ExpressionRun:
@@ -156,6 +164,7 @@ def train_expression(
         final=everyone,
         scores=joined(scores),
         tables=model_tables(final),
+        of_new_patients=_of_new_patients(cohort, cohort, plan.folds),
         meta=meta,
     )
 
@@ -262,5 +271,13 @@ def predict_expression(
     }
     tables = {name: run.table(name) for name in ("gene_edges", "layers") if run.has(name)}
     return write_expression_run(
-        workspace, cohort, digest, held=held, final=final, scores=joined(scores), tables=tables, meta=meta
+        workspace,
+        cohort,
+        digest,
+        held=held,
+        final=final,
+        scores=joined(scores),
+        tables=tables,
+        meta=meta,
+        of_new_patients=_of_new_patients(cohort, run.cohort, _plan(run.cohort, model.settings).folds),
     )

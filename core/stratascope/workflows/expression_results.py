@@ -24,6 +24,13 @@ from stratascope.workflows.results import package_versions
 
 MOST_MAPPED_SPOTS = 4000
 COARSEST_MICRONS = 2
+LEAST_COVERAGE = 0.85
+_FLAGGED = {
+    "appearance": "The tissue of {} is unlike the training tissue. Its predictions and intervals may not hold.",
+    "coverage": "The expression of {} is unlike the training tissue's: the 90% intervals cover under 85% of it.",
+    "patient": "The model knows one patient, and another's tissue may be unlike the training tissue in ways that "
+    "the image does not show. Its predictions and intervals may not hold for {}.",
+}
 
 
 def _spot_rows(held: Held) -> pd.DataFrame:
@@ -143,6 +150,33 @@ def joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat([part for part in parts if len(part)] or [pd.DataFrame()], ignore_index=True)
 
 
+def _flags(held: Sequence[Held], cohort: Sections, of_new_patients: pd.Index) -> pd.DataFrame:
+    """By section: remoteness, coverage_90 where measured, and whether and why it is unlike what the model knows."""
+    rows = [
+        pd.DataFrame(
+            {
+                "section": one.section,
+                "remoteness": one.estimate.distance / one.model.limits[0],
+                "covered": (errors <= one.model.multiplier).sum(axis=1),
+                "measured": np.isfinite(errors).sum(axis=1),
+            }
+        )
+        for one in held
+        for errors in [np.abs(one.error / one.estimate.sigma)[:, : one.model.landmarks]]
+    ]
+    totals = pd.concat(rows).groupby("section").agg({"remoteness": "median", "covered": "sum", "measured": "sum"})
+    flags = cohort.sections[["section_id"]].assign(
+        remoteness=totals["remoteness"], coverage_90=totals["covered"] / totals["measured"]
+    )
+    causes = {
+        "appearance": flags["remoteness"] > 1,
+        "coverage": flags["coverage_90"] < LEAST_COVERAGE,
+        "patient": flags["coverage_90"].isna() & flags.index.isin(of_new_patients),
+    }
+    reason = pd.Series(np.select(list(causes.values()), list(causes), ""), flags.index, "string").replace("", pd.NA)
+    return flags.assign(unlike=reason.notna(), reason=reason)
+
+
 def write_expression_run(
     workspace: Workspace,
     cohort: Sections,
@@ -153,22 +187,17 @@ def write_expression_run(
     scores: pd.DataFrame,
     tables: dict[str, pd.DataFrame],
     meta: dict[str, Any],
+    of_new_patients: pd.Index,
 ) -> ExpressionRun:
-    """`held` covers each spot once, by a model that never saw it. `final` covers each by one and the same model."""
+    """`held` covers each spot once, by a model that never saw it. `final` covers each by one and the same model.
+
+    `of_new_patients` are the sections of other patients than the only one that the intervals were calibrated on.
+    """
     described, markers = _description(final, final[0].model.settings.seed)
     spots = pd.concat(map(_spot_rows, held)).join(described, on="spot").sort_values("spot")
-    remoteness = pd.concat(
-        pd.Series(one.estimate.distance / one.model.limits[0], [one.section] * len(one.rows)) for one in held
-    )
-    shift = cohort.sections[["section_id"]].assign(remoteness=remoteness.groupby(level=0).median())
-    shift["unlike"] = shift["remoteness"] > 1
+    shift = _flags(held, cohort, of_new_patients)
     spots["review"] |= spots["spot"].map(cohort.spots["section"]).map(shift["unlike"])
-    warnings = []
-    if shift["unlike"].any():
-        warnings.append(
-            f"The tissue of {some(shift.loc[shift['unlike'], 'section_id'])} is unlike the training tissue. Its "
-            "predictions and intervals may not hold."
-        )
+    warnings = [_FLAGGED[reason].format(some(own)) for reason, own in shift.groupby("reason")["section_id"]]
     if len(coarse := cohort.sections.loc[cohort.sections["microns_per_pixel"] > COARSEST_MICRONS, "section_id"]):
         warnings.append(f"The image of {some(coarse)} is too coarse to show cells.")
     tables = tables | _calibration(held, spots) | {"spots": spots, "markers": markers, "shift": shift.reset_index()}

@@ -137,11 +137,13 @@ def _baselines(table: pd.DataFrame, patient_ids: pd.Index, outputs: int) -> dict
     predictions = {}
     for model, rows in table.assign(output=table.get("output", 0)).groupby("model", sort=False):
         scores = rows.pivot_table("score", "patient_id", "output").reindex(patient_ids)
-        if scores.isna().any(axis=None) or scores.shape[1] != outputs or model == "loaded":
-            raise InputError(
-                f"The baseline '{model}' needs a name of its own and a score for every patient and output."
-            )
-        predictions[str(model)] = Prediction(scores.to_numpy())
+        is_partial = scores.isna().any(axis=1) & scores.notna().any(axis=1)
+        if is_partial.any() or scores.shape[1] != outputs or model == "loaded":
+            raise InputError(f"The baseline '{model}' needs a name of its own, and a score for each of the outputs.")
+        forecast = None
+        if outputs > 1 and "probability" in rows and rows["probability"].notna().all():
+            forecast = rows.pivot_table("probability", "patient_id", "output").reindex(patient_ids).to_numpy()
+        predictions[str(model)] = Prediction(scores.to_numpy(), forecast)
     return predictions
 
 

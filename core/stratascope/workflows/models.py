@@ -9,13 +9,16 @@ from safetensors.numpy import load, save
 from stratascope.evaluation.crossval import Judge, explain_all, gather
 from stratascope.evaluation.parallel import Done
 from stratascope.graphs.tissue import Tissue
-from stratascope.spacey.model import PARTS
+from stratascope.spacey.model import PARTS, Model, named_scores
 from stratascope.spacey.weights import model_from_bytes, model_to_bytes
+from stratascope.stats.calibration import forecast
 from stratascope.store.run import Run
 from stratascope.workflows.results import cell_tables, joined_tables, long_table
 
 
-def model_tables(judges: Sequence[Judge], projections: Sequence[np.ndarray]) -> dict[str, pd.DataFrame]:
+def model_tables(
+    judges: Sequence[Judge], projections: Sequence[np.ndarray], patient_ids: pd.Index
+) -> dict[str, pd.DataFrame]:
     """The judges are the folds' in order, and last the final one."""
     names = [*(f"fold-{n + 1}" for n in range(len(judges) - 1)), "final"]
     models = dict(zip(names, (judge.model for judge in judges), strict=True))
@@ -31,16 +34,40 @@ def model_tables(judges: Sequence[Judge], projections: Sequence[np.ndarray]) -> 
         | {"aggregators": ", ".join(model.settings.aggregators), "scalers": ", ".join(model.settings.scalers)}
         for name, model in models.items()
     ]
-    return {"models": pd.DataFrame(stored), "curves": pd.concat(curves), "blend": pd.DataFrame(blend)}
+    calibration = [
+        long_table(scores, patient_ids[judge.trained_on], range(scores.shape[1]), "output", "value").assign(
+            model=name, part=part
+        )
+        for name, judge in zip(names, judges, strict=True)
+        for part, scores in judge.calibration.items()
+    ]
+    return {
+        "models": pd.DataFrame(stored),
+        "curves": pd.concat(curves),
+        "blend": pd.DataFrame(blend),
+        "calibration": pd.concat(calibration),
+    }
+
+
+def _stored_calibration(run: Run, name: str, model: Model, trained_on: pd.Index) -> dict[str, np.ndarray]:
+    if not run.has("calibration"):  # format 1 calibrated on the model's own inner scores
+        return named_scores(model.unseen_parts @ model.part_weight, model.unseen_parts)
+    rows = run.table("calibration").loc[lambda table: table["model"] == name]
+    return {
+        part: own.pivot(index="patient_id", columns="output", values="value").loc[trained_on].to_numpy()
+        for part, own in rows.groupby("part")
+    }
 
 
 def stored_judges(run: Run) -> tuple[list[Judge], list[np.ndarray]]:
     """The folds' judges and the final one, with their projections. Patients are rows of `run.with_outcome()`."""
     (patients, outcome), stored, judges = run.with_outcome(), run.table("models"), []
-    for number, weights in enumerate(stored["weights"], 1):
-        held_out = (patients["fold"] == number).to_numpy(bool)
-        model = model_from_bytes(bytes(weights))
-        judges.append(Judge(model, np.flatnonzero(~held_out), outcome[~held_out], np.flatnonzero(held_out)))
+    for number, (name, weights) in enumerate(zip(stored["name"], stored["weights"], strict=True), 1):
+        held_out, model = (patients["fold"] == number).to_numpy(bool), model_from_bytes(bytes(weights))
+        calibration = _stored_calibration(run, name, model, patients.index[~held_out])
+        judges.append(
+            Judge(model, np.flatnonzero(~held_out), outcome[~held_out], np.flatnonzero(held_out), calibration)
+        )
     return judges, [load(bytes(projection))["projection"] for projection in stored["projection"]]
 
 
@@ -65,7 +92,13 @@ def explanation_tables(
 
 
 def risk_cuts(judges: Sequence[Judge], patient_ids: pd.Index) -> pd.DataFrame:
-    cuts = [np.tile(np.quantile(j.model.unseen[:, -1], [1 / 3, 2 / 3]), (len(j.patients), 1)) for j in judges]
+    """For each patient, the tertiles of `Run.risk` among their judge's training patients."""
+
+    def risks(judge: Judge) -> np.ndarray:
+        scores = judge.calibration["score"]
+        return (scores if scores.shape[1] == 1 else forecast(scores, judge.trained_outcome, scores, np.empty(0)))[:, -1]
+
+    cuts = [np.tile(np.quantile(risks(judge), [1 / 3, 2 / 3]), (len(judge.patients), 1)) for judge in judges]
     return pd.DataFrame(gather(judges, cuts), patient_ids, ["low", "high"]).reset_index()
 
 

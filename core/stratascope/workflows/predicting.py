@@ -10,6 +10,7 @@ from stratascope.errors import InputError, counted, some
 from stratascope.evaluation.crossval import Judged
 from stratascope.evaluation.parallel import one_thread_each
 from stratascope.graphs.mapping import place
+from stratascope.readers.copies import find_copies
 from stratascope.readers.options import DAYS_IN
 from stratascope.readers.values import match_column
 from stratascope.settings import Progress, stage
@@ -73,17 +74,11 @@ def _outcome(run: Run, cohort: Cohort, name: str | None) -> OutcomeInfo | None:
     return replace(alike[0], classes=trained.classes) if alike else None
 
 
-def _folds_of_seen(run: Run, cohort: Cohort, samples: pd.DataFrame, info: OutcomeInfo | None) -> pd.Series:
-    """The fold that held out each patient whom the run trained on, known by an image or by id and outcome."""
-    fold, old = run.patients["fold"].dropna(), run.cohort.samples
-    old = old[old.groupby("fingerprint")["patient_id"].transform("nunique") == 1]  # grids of spots can be alike
-    pairs = [samples.merge(old, on="fingerprint", suffixes=("", "_old"))[["patient_id", "patient_id_old"]]]
-    if info:
-        before, now = run.cohort.outcome_rows(run.meta["outcome"]["name"]), cohort.outcome_rows(info.name)
-        keys = ["patient_id", "time", "event"] if info.classes is None else ["patient_id", "label"]
-        same = now.reset_index()[keys].merge(before.reset_index()[keys])["patient_id"]
-        pairs.append(pd.DataFrame({"patient_id": same, "patient_id_old": same})[~same.isin(pairs[0]["patient_id"])])
-    folds = pd.concat(pairs).set_index("patient_id")["patient_id_old"].map(fold).dropna().groupby(level=0)
+def _folds_of_seen(run: Run, cohort: Cohort, markers: list[str]) -> pd.Series:
+    """The fold that held out each patient whom the run trained on. A patient is known by their tissue alone."""
+    pairs = np.array(find_copies(cohort, run.cohort, markers), int).reshape(-1, 2)
+    own, trained = cohort.samples.loc[pairs[:, 0], "patient_id"], run.cohort.samples.loc[pairs[:, 1], "patient_id"]
+    folds = run.patients["fold"].reindex(trained).set_axis(own).dropna().groupby(level=0)
     if len(mixed := folds.nunique().loc[lambda count: count > 1]):
         raise InputError(
             f"The patient {some(mixed.index)} has images of several training patients, so no model is blind to it."
@@ -131,11 +126,13 @@ def _applied(cohort: Cohort, run: Run, outcome_name: str | None, progress: Progr
     samples, patient_ids, notes = usable_samples(cohort, final.model.settings.min_cells)
     if samples.empty:
         raise InputError(f"'{cohort.name}' has no image with at least {final.model.settings.min_cells} cells.")
-    fold = _folds_of_seen(run, cohort, samples, info).reindex(patient_ids).astype("Int64")
+    fold = _folds_of_seen(run, cohort, markers).reindex(patient_ids).astype("Int64")
     if seen := fold.notna().sum():
         notes.append(
             f"The run trained on {counted(seen, 'patient')} of these, so the fold that held each out scores them."
         )
+    if namesakes := patient_ids[fold.isna()].isin(run.with_outcome()[0].index).sum():
+        notes.append(f"Scored as new: {counted(namesakes, 'patient')} with a training patient's id but other tissue.")
     judge_of = fold.fillna(len(all_judges)).to_numpy(int) - 1
     assigned = [replace(judge, patients=np.flatnonzero(judge_of == n)) for n, judge in enumerate(all_judges)]
     judges, projections = with_patients(assigned, all_projections)

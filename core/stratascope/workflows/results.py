@@ -12,7 +12,7 @@ import pandas as pd
 from stratascope.graphs.tissue import Image
 from stratascope.outcomes import Outcome, Survival
 from stratascope.stats.calibration import default_horizon
-from stratascope.stats.covariates import covariate_design, covariate_table
+from stratascope.stats.covariates import added_value, covariate_table, patient_batches
 from stratascope.stats.metrics import COLUMNS, Prediction, metric_tables
 from stratascope.stats.testing import INFLATION, Inflation, Test, compare_groups, score_test
 from stratascope.store.cohort import Cohort, OutcomeInfo
@@ -76,47 +76,76 @@ def joined_tables(parts: Sequence[dict[str, pd.DataFrame]]) -> dict[str, pd.Data
     return {name: pd.concat([part[name] for part in parts]) for name in parts[0]}
 
 
-def put_metrics(
-    writer: Writer,
-    predictions: Mapping[str, Prediction],
-    tests: Mapping[str, Test],
-    outcome: Outcome,
-    times: np.ndarray,
-    inflation: Inflation,
-    model: str,
-) -> None:
-    metrics, differences = metric_tables(predictions, outcome, times, inflation)
-    rows = [(model, name, test.p, np.nan, np.nan, test.withheld) for name, test in tests.items()]
-    writer.put("metrics", pd.concat([metrics, pd.DataFrame(rows, columns=COLUMNS).astype(metrics.dtypes)]))
-    writer.put("differences", differences)
-    writer.meta["tests"] = {name: asdict(test) for name, test in tests.items()}
+@dataclass(frozen=True)
+class Measures:
+    """The patients whose outcome is known, and what their predictions are measured against."""
 
+    patients: pd.DataFrame  # indexed by id, with their cluster where known
+    outcome: Outcome
+    covariates: pd.DataFrame
+    batch: np.ndarray | None
+    inflation: Inflation
+    times: np.ndarray
+    unit: str | None
 
-def outcome_tests(
-    score: np.ndarray | None,
-    patients: pd.DataFrame,
-    covariates: pd.DataFrame,
-    outcome: Outcome,
-    inflation: Inflation,
-) -> dict[str, Test]:
-    tests = {}
-    if "cluster" in patients:
-        tests["cluster_p"] = compare_groups(patients["cluster"].to_numpy(), outcome, inflation)
-    if score is not None:
-        tests["score_p"] = score_test(score, outcome, inflation)
-        if not covariates.columns.empty:
-            tests["added_p"] = score_test(score, outcome, inflation, covariate_design(covariates))
-    return tests
+    def tests(self, score: np.ndarray | None) -> dict[str, Test]:
+        outcome, inflation, tests = self.outcome, self.inflation, {}
+        if "cluster" in self.patients:
+            tests["cluster_p"] = compare_groups(self.patients["cluster"].to_numpy(), outcome, inflation, self.batch)
+        if score is not None:
+            tests["score_p"] = score_test(score, outcome, inflation, batch=self.batch)
+            if not self.covariates.columns.empty:
+                tests["added_p"] = added_value(score, outcome, inflation, self.covariates, self.batch)
+        return tests
+
+    def put(self, writer: Writer, model: str, predictions: Mapping[str, Prediction], tests: Mapping[str, Test]) -> None:
+        metrics, differences = metric_tables(predictions, self.outcome, self.times, self.inflation, self.unit)
+        notes = {name: test.withheld or self._note(test) for name, test in tests.items()}
+        rows = [(model, name, test.p, np.nan, np.nan, notes[name]) for name, test in tests.items()]
+        writer.put("metrics", pd.concat([metrics, pd.DataFrame(rows, columns=COLUMNS).astype(metrics.dtypes)]))
+        writer.put("differences", differences)
+        writer.meta |= {"tests": {name: asdict(test) for name, test in tests.items()}}
+        writer.meta |= {"covariates": list(self.covariates)}
+        if isinstance(self.outcome, Survival):
+            writer.meta["horizon"] = default_horizon(self.outcome, self.times, self.unit)
+
+    def _note(self, test: Test) -> str | None:
+        """Names of columns stay out of it, since it travels in packs."""
+        parts = ["within batches"] if test.within_batches else []
+        if test.patients is not None and test.patients < len(self.outcome):
+            parts.append(f"in {test.patients:,} of the {len(self.outcome):,} patients")
+        return ", ".join(parts) or None
 
 
 def _put_measures(writer: Writer, results: Results, info: OutcomeInfo) -> None:
-    known, outcome = results.cohort.outcome(info, results.patients.index)
-    patients, inflation, model = results.patients.iloc[known], INFLATION[results.held_out], results.meta["model"]
+    cohort, model = results.cohort, results.meta["model"]
+    known, outcome = cohort.outcome(info, results.patients.index)
+    patients = results.patients.iloc[known]
+    measures = Measures(
+        patients,
+        outcome,
+        covariate_table(cohort, cohort.meta["covariates"], info.name, patients.index),
+        patient_batches(cohort.samples, patients.index),
+        INFLATION[results.held_out],
+        results.times,
+        results.meta["unit"],
+    )
     predictions = {name: prediction[known] for name, prediction in results.predictions.items()}
-    covariates = covariate_table(results.cohort, results.cohort.meta["covariates"], info.name, patients.index)
-    tests = outcome_tests(predictions[model].score if predictions else None, patients, covariates, outcome, inflation)
-    put_metrics(writer, predictions, tests, outcome, results.times, inflation, model)
-    writer.meta["horizon"] = default_horizon(outcome, results.times) if isinstance(outcome, Survival) else None
+    measures.put(writer, model, predictions, measures.tests(predictions[model].score if predictions else None))
+
+
+def put_baselines(writer: Writer, predictions: Mapping[str, Prediction], ids: pd.Index) -> None:
+    """The scores of all but the first, and for many classes their probabilities."""
+    tables = []
+    for model, prediction in list(predictions.items())[1:]:
+        outputs = range(prediction.score.shape[1])
+        table = long_table(prediction.score, ids, outputs, "output", "score")
+        if len(outputs) > 1 and prediction.forecast is not None:
+            table["probability"] = prediction.forecast.ravel()
+        table.insert(0, "model", model)
+        tables.append(table.dropna(subset="score"))
+    if tables:
+        writer.put("baselines", pd.concat(tables))
 
 
 def long_table(
@@ -131,19 +160,17 @@ def long_table(
 def _put_patients(writer: Writer, results: Results) -> None:
     patients, ids = results.patients.copy(), results.patients.index
     if results.predictions:
-        (_, own), *baselines = results.predictions.items()
+        own = next(iter(results.predictions.values()))
         patients["score"] = own.score[:, -1]
         if own.score.shape[1] > 1:
             patients[[f"score_{n}" for n in range(own.score.shape[1])]] = own.score
         if own.forecast is not None and results.meta["classes"]:
             patients[[f"probability_{n}" for n in range(own.forecast.shape[1])]] = own.forecast
+            if own.score.shape[1] > 1:
+                writer.meta["risk_column"] = f"probability_{own.score.shape[1] - 1}"
         elif own.forecast is not None:
             writer.put("survival", long_table(own.forecast, ids, results.times, "time", "probability"))
-        outputs = range(own.score.shape[1])
-        if scores := [
-            long_table(one.score, ids, outputs, "output", "score").assign(model=name) for name, one in baselines
-        ]:
-            writer.put("baselines", pd.concat(scores)[["model", "patient_id", "output", "score"]])
+        put_baselines(writer, results.predictions, ids)
     writer.put("patients", patients.reset_index())
     if results.embedding is not None:
         names = [f"embedding_{n + 1}" for n in range(results.embedding.shape[1])]

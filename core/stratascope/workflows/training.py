@@ -9,11 +9,13 @@ import pandas as pd
 
 from stratascope.errors import InputError, counted
 from stratascope.evaluation.baselines import basic_predictions
-from stratascope.evaluation.crossval import Judged, Task, align, fit_tasks, fold_judges, score_each
+from stratascope.evaluation.crossval import Judged, Task, align, score_each
 from stratascope.evaluation.experiment import Experiment
+from stratascope.evaluation.nested import fit_calibrated
 from stratascope.evaluation.parallel import one_thread_each
 from stratascope.graphs import mapping
 from stratascope.outcomes import Outcome, assign_folds
+from stratascope.readers.copies import copies_within, describe_copies
 from stratascope.readers.values import need_column
 from stratascope.settings import Progress, TrainSettings, stage
 from stratascope.stats.calibration import time_grid
@@ -43,6 +45,15 @@ def _folds(cohort: Cohort, patient_ids: pd.Index, outcome: Outcome, settings: Tr
     return folds
 
 
+def _refuse_copies(cohort: Cohort) -> None:
+    """Imports of format 1 did not look for them."""
+    if not cohort.meta.get("free_of_copies") and len(copies := copies_within(cohort).query("not is_harmless")):
+        raise InputError(
+            f"{describe_copies(copies)} A model would be tested on tissue that it trained on. Import the cohort "
+            "again, with --copies first."
+        )
+
+
 @one_thread_each()
 def train(
     workspace: Workspace,
@@ -61,6 +72,7 @@ def train(
         outcome.check_trainable()
     except InputError as error:
         raise InputError(" ".join([str(error), *notes])) from error
+    _refuse_copies(cohort)
     covariate_table(cohort, cohort.meta["covariates"], info.name, patient_ids)  # any refusal comes before the work
     splits = [_folds(cohort, patient_ids[known], outcome, settings, repeat) for repeat in range(settings.repeats)]
     if unknown := len(patient_ids) - len(known):
@@ -92,9 +104,10 @@ def _trained(
         mapping.warm_up()
     share = 0.5 / (settings.repeats * settings.seeds)
     tasks = [*experiment.tasks(), Task("final", tissue, known, outcome, [settings.seed])]
-    models = fit_tasks(tasks, settings, stage(progress, "Training", 0.05, 0.05 + share), keep_in)
-    all_judges = fold_judges(tasks[:-1], models[:-1], known) + fold_judges(tasks[-1:], models[-1:], everyone)
-    views = score_each([(model, tissue) for model in models])
+    done = stage(progress, "Training", 0.05, 0.05 + share)
+    *all_judges, final = fit_calibrated(tasks, experiment.fold_of, known, settings, done, keep_in)
+    all_judges.append(replace(final, patients=np.setdiff1d(everyone, known)))
+    views = score_each([(judge.model, tissue) for judge in all_judges])
     all_projections = align(views, all_judges)
     judges, projections = with_patients(all_judges, all_projections)
     judged = Judged(judges, [view[j.patients] for view, j in zip(views, all_judges, strict=True) if len(j.patients)])
@@ -104,16 +117,18 @@ def _trained(
     for number, (repeat, seed) in enumerate(product(range(settings.repeats), range(settings.seeds))):
         prediction = predictions["spacey"][known]
         if number:
-            again = replace(experiment, folds=splits[repeat]).tasks(repeat, seed)
             done = stage(progress, "Training again", 0.05 + number * share, 0.05 + (number + 1) * share)
-            refitted = fold_judges(again, fit_tasks(again, settings, done, keep_in), known)
-            prediction = Judged.of(tissue, refitted).prediction(times)
-        measures = measure(prediction, outcome, times, resamples(len(known), 0))
+            again = replace(experiment, folds=splits[repeat]).run(done, keep_in, repeat=repeat, seed=seed)
+            prediction = again.prediction(times)
+        measures = measure(prediction, outcome, times, resamples(len(known), 0), info.unit)
         repeats.append({"repeat": repeat + 1, "seed": seed + 1, **{name: value[0] for name, value in measures.items()}})
 
     features = cohort.markers or cohort.cell_types
     inputs = long_table(views[-1].input_means, patient_ids, features, "feature", "mean")
-    tables = model_tables(all_judges, all_projections) | {"repeats": pd.DataFrame(repeats), "inputs": inputs}
+    tables = model_tables(all_judges, all_projections, patient_ids) | {
+        "repeats": pd.DataFrame(repeats),
+        "inputs": inputs,
+    }
 
     progress(0.55, "Mapping patients")
     embedding = judged.embedding(projections)
