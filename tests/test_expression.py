@@ -144,3 +144,29 @@ def test_the_bridge_finds_the_planted_outcome(expression, command, tmp_path, mea
     assert expression.table("spots", "cells").shape == (3000, 5 + 20 + (not measured))
     expression.train("spots", "os", QUICK)
     assert metrics_of(expression, "spots")["spacey", "c_index"] > 0.65
+
+
+def test_a_model_of_one_patient_flags_other_patients_unless_their_measurements_clear_them(study, tmp_path):
+    path = simulate_sections(tmp_path / "files", measured=5, unmeasured=2, side=12)[0]
+    sheet = pd.read_csv(path).assign(patient=["one", "one", "one", "shifted", "alike", "one", "unmeasured"])
+    counts = pd.read_csv(file := path.with_name("S0-04-counts.tsv"), sep="\t", index_col=0)
+    counts.mul(np.where(counts.columns.str.startswith("FLAT"), 5, 1)).to_csv(file, sep="\t")  # the image stays as it is
+    for name, rows in {"trained": sheet[:3], "new": sheet[3:]}.items():
+        rows.to_csv(path, index=False)
+        study.import_sections(name, path)
+    study.train_expression("trained", QUICK_EXPRESSION)
+    study.predict("new", "trained")
+    flags = study.table("new", "shift")
+    assert flags["reason"].fillna("").tolist() == ["coverage", "", "", "patient"]
+    assert flags["unlike"].tolist() == [True, False, False, True]
+    assert (study.table("new", "spots").groupby("section_id")["review"].all() == flags["unlike"].array).all()
+    warnings = " ".join(study.findings("new"))
+    assert ("'S0-04'" in warnings, "'S0-05'" in warnings, "'S0-07'" in warnings) == (True, False, True)
+
+
+def test_another_real_patient_is_covered_or_flagged(study, shared_data):
+    for patient in "cb":
+        study.import_sections(patient, shared_data / "sections" / "her2st" / f"patient-{patient}.csv")
+    study.train_expression("c", replace(QUICK_EXPRESSION, genes=100, decoded=0, epochs=2, crops=(155,)))
+    study.predict("b", "c")
+    assert metrics_of(study, "b")["daew", "coverage_90"] >= 0.85 or study.table("b", "shift")["unlike"].all()

@@ -1,23 +1,28 @@
 """Kills, full disks, damaged files and races. What was finished stays whole, and the message names the cause."""
 
 import gzip
+import io
 import os
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
+import psutil
 import pyarrow as pa
 import pytest
 from cohorts import OPTIONS, QUICK, small_cohort
 from dashboard import STRATASCOPE
 from PIL import Image
+from processes import wait_for, without_privilege
 from pyarrow import parquet
-from stratascope.api import InputError, ShareOptions
+from stratascope.api import InputError, ShareOptions, Study
 from stratascope.store.database import writing
 from stratascope.workflows.exporting import TABLES
 
@@ -87,6 +92,49 @@ def test_an_unpacking_that_is_killed_leaves_nothing(trained_once, study, tmp_pat
     assert list(study.workspace.folder.glob(".writing-*")) == []
 
 
+def test_an_unpacking_killed_at_any_rename_shows_all_its_runs_or_nothing(trained, tmp_path, monkeypatch):
+    trained.load_outputs("small", trained.table("small", "predictions"), held_out="yes", outcome="survival")
+    trained.pack("small", tmp_path / "p")
+    folder, states = tmp_path / "receiver", []
+
+    def then_copy(step):
+        """A copy of the workspace after a step is what a kill at that moment would leave."""
+
+        def stepped(source, target):
+            result = step(source, target)
+            if ".writing-" not in str(target):
+                leftover = shutil.ignore_patterns(".writing-*")
+                states.append(Study(shutil.copytree(folder, tmp_path / f"state-{len(states)}", ignore=leftover)))
+            return result
+
+        return stepped
+
+    with monkeypatch.context() as patch:
+        for name in ("rename", "replace"):
+            patch.setattr(Path, name, then_copy(getattr(Path, name)))
+        Study(folder).unpack(tmp_path / "p")
+    seen = [(len(state.workspace.cohort_names()), len(state.workspace.runs())) for state in states]
+    assert set(seen) == {(0, 0), (1, 2)}
+
+    states[1].unpack(tmp_path / "p")
+    assert len(states[1].workspace.runs()) == len(list(states[1].workspace.folder.glob("runs/*/*"))) == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_stopping_a_training_leaves_no_traceback_and_no_helper(trained, number):
+    command = [STRATASCOPE, "--workspace", trained.workspace.folder, "train", "small", "--outcome", "survival"]
+    process = psutil.Popen([*command, "--epochs", "10000"], stderr=subprocess.PIPE, text=True, start_new_session=True)
+    wait_for(lambda: any("LokyProcess" in " ".join(child.cmdline()) for child in process.children()))
+    helpers = process.children(recursive=True)
+    (os.killpg if number == signal.SIGINT else os.kill)(process.pid, number)  # a terminal signals the whole group
+    said = process.communicate(timeout=600)[1]  # the training itself would take hours, and the helper holds the pipe
+    assert "Traceback" not in said
+    wait_for(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in helpers))
+    if number == signal.SIGINT:
+        assert (process.returncode, said.splitlines()[-1]) == (130, "Stopped. Nothing half-made was kept.")
+        assert list(trained.workspace.folder.glob(".writing-*")) == []
+
+
 def test_a_training_stopped_while_it_writes_leaves_no_run(trained, trained_once):
     def stop(share, message):
         if message == "Explaining" and share > 0.6:
@@ -115,14 +163,16 @@ def test_a_full_disk(trained, trained_once, files, tmp_path, room):
     assert_whole(trained, trained_once)
 
 
-def test_a_read_only_workspace_reads_and_says_that_it_cannot_write(trained, files):
-    as_a_user = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.getuid() == 0 else []
-    if as_a_user and not (shutil.which("setpriv") and subprocess.run([*as_a_user, "true"]).returncode == 0):
-        pytest.skip("Root can write anywhere here.")
+def test_a_read_only_workspace_reads_and_shares_and_says_that_it_cannot_write(trained, files, tmp_path):
+    as_a_user = without_privilege("dac_override")
     subprocess.run(["chmod", "-R", "a-w", trained.workspace.folder], check=True)
     assert run(trained, "export", "small", "predictions", before=as_a_user).stdout.count("\n") == 61
     for arguments in (("import", *files, "--name", "new"), ("train", "small", "--outcome", "survival")):
         assert "Cannot write in the folder" in run(trained, *arguments, before=as_a_user).stderr
+    key = pd.read_csv(io.StringIO(run(trained, "export", "small", "key", before=as_a_user).stdout), index_col="id")
+    for command, name in (("report", "r.html"), ("pack", "p")):
+        assert "table 'key'" in run(trained, command, "small", "--to", tmp_path / name, before=as_a_user).stdout
+    assert key.at["P001", "pseudonym"] in (tmp_path / "r.html").read_text()
     subprocess.run(["chmod", "-R", "u+w", trained.workspace.folder], check=True)
 
 
@@ -168,7 +218,7 @@ def test_a_cohort_replaced_during_training_gets_no_run(study):
 
 def test_a_newer_format_is_refused(study):
     with writing(study.workspace.new_cohort_path("later"), study.workspace.folder) as writer:
-        writer.meta["format"] = 2
+        writer.meta["format"] += 1
     with pytest.raises(InputError, match="newer Stratascope"):
         study.table("later", "patients")
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import norm
+from stratascope.api import InputError
 from stratascope.outcomes import Classes, Survival
 from stratascope.stats.comparing import BY_OUTCOME, best_cut, exclusive_groups, inflation_of, searched_p
 from stratascope.stats.cox import hazard_ratios
@@ -102,3 +103,20 @@ def test_new_patients_go_by_the_signal_that_the_model_showed(trained):
     trained.predict("one", "small")
     assert no_signal_reason(trained.workspace.run("one")) is None
     assert risk_groups(trained.workspace.run("one")).notna().all()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [("{", "damaged"), ("[]", "damaged"), ('{"format": 1}', "damaged"), ('{"format": 99}', "newer Stratascope")],
+)
+def test_a_saved_group_that_cannot_be_read_is_reported_and_kept(trained, command, content, cause):
+    cohort, groups = trained.workspace.cohort("small"), [Group(name, ("P001",), "", Origin()) for name in "ab"]
+    save_group(cohort, groups[0])
+    (path,) = cohort.beside("groups").iterdir()
+    path.write_text(content)
+    save_group(cohort, groups[1])
+    assert list(saved_groups(cohort)) == ["b"]
+    assert all(part in command("list")[1] for part in (cause, path.name))
+    with pytest.raises(InputError, match="cannot be opened"):
+        save_group(cohort, groups[0])
+    assert path.read_text() == content

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from stratascope.api import ImportOptions, InputError
+from stratascope.readers.tables import read_table
 
 CELLS = pd.DataFrame(
     {
@@ -222,3 +223,19 @@ def test_a_column_that_restates_the_outcome_is_warned_of(study):
     )
     notes = study.import_cohort("c", [], clinical, ImportOptions(survival=[("os", "months", "died")]))
     assert notes[-1].startswith("Warning: 'days' may restate the outcome")
+
+
+def test_everything_left_out_is_listed(study):
+    clinical = pd.concat([CLINICAL, CLINICAL[:1].assign(months=9), CLINICAL[:1].assign(patient_id=None)])
+    options = ImportOptions(survival=[("os", "months", "status")], conflicts="leave-out")
+    study.import_cohort("c", CELLS.drop(columns=["Area", "age"]), clinical, options)
+    assert study.workspace.cohort("c").table("left_out").to_numpy().tolist() == [
+        ["clinical rows", "1", "no patient id"],
+        ["patient", "007", "conflicting rows"],
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_longer_than_the_sample_of_its_encoding(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text("id,site\n" + f"1,{'é' * 999}\n" * 5000, encoding)
+    assert read_table(tmp_path / "t.csv").drop_duplicates().to_dict("list") == {"id": ["1"], "site": ["é" * 999]}

@@ -1,21 +1,12 @@
 import subprocess
 import sys
-import time
 from dataclasses import asdict, replace
 
 import psutil
 import pytest
 from cohorts import QUICK
+from processes import wait_for, without_privilege
 from stratascope.jobs import queue
-
-PATIENCE_SECONDS = 600
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def ended(job):
@@ -65,3 +56,39 @@ def test_a_job_outlives_its_launcher_and_resumes_after_being_killed(trained):
     job.start()
     assert ended(job)["run"] == trained.workspace.run("small").id
     assert trained.table("small", "predictions")["score"].to_numpy() == pytest.approx(before, abs=1e-6)
+
+
+def test_the_same_work_is_not_started_twice(trained, tmp_path):
+    endless = replace(QUICK, epochs=10_000)
+    assert train(trained, settings=endless) == train(trained, settings=endless)
+
+    def load(text):
+        (tmp_path / "scores.csv").write_text(text)
+        job = queue.new_job(trained.workspace)
+        return job.submit("Load", "load_outputs", outputs=[job.keep(tmp_path / "scores.csv")])
+
+    assert load("first") == load("first") != load("second")
+    assert len(list(trained.workspace.folder.glob("jobs/*/"))) == 3
+
+
+def test_a_job_runs_under_a_nice_server_and_goes_with_its_run(trained, command, tmp_path):
+    trained.table("small", "predictions")[["patient_id", "score"]].to_csv(tmp_path / "s.csv", index=False)
+    arguments = {"cohort": "small", "outputs": str(tmp_path / "s.csv"), "held_out": "no", "outcome": "survival"}
+    launch = (
+        "import sys; from stratascope.jobs.queue import Workspace, new_job;"
+        f"new_job(Workspace.at(sys.argv[1])).submit('Load', 'load_outputs', **{arguments})"
+    )
+    nicely = ["nice", "-n", "15", *without_privilege("sys_nice")]
+    subprocess.run([*nicely, sys.executable, "-c", launch, trained.workspace.folder], check=True)
+    (job,) = queue.jobs(trained.workspace)
+    assert ended(job)["status"] == "done"
+
+    assert command("delete", "small", "--run", job.state["run"])[0] == 0
+    assert list(trained.workspace.folder.glob("jobs/*/")) == []
+
+
+def test_a_deleted_cohort_leaves_no_weights_in_its_jobs(trained, command):
+    job = train(trained, settings=replace(QUICK, repeats=100))
+    wait_for(lambda: job.learning_curves() is not None)
+    assert command("delete", "small", "--all")[0] == 0
+    assert list(trained.workspace.folder.rglob("*.safetensors")) == list(queue.jobs(trained.workspace)) == []

@@ -133,3 +133,21 @@ def test_export_overwrites_nothing(study, command, tmp_path):
     (tmp_path / "mine.csv").write_text("mine")
     assert command("export", "c", "patients", "--to", tmp_path / "mine.csv")[0] == 1
     assert (tmp_path / "mine.csv").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "more", [{"model": "mine"}, {"model": "mine", "cluster": "a"}, {"model": [f"fold {n % 5}" for n in range(60)]}]
+)
+def test_scores_that_name_their_model_are_the_runs(trained, more):
+    scores = trained.table("small", "predictions")[["patient_id", "score"]]
+    trained.load_outputs("small", scores.assign(**more), held_out="yes", outcome="survival")
+    assert trained.table("small", "predictions")["score"].tolist() == scores["score"].tolist()
+
+
+def test_several_models_are_baselines_only_beside_a_runs_own_scores(trained):
+    scores = trained.table("small", "predictions")[["patient_id", "score"]]
+    rivals = pd.concat([scores.assign(model=name) for name in ("first", "second")])
+    with pytest.raises(InputError, match="'first', 'second', and nothing says which"):
+        trained.load_outputs("small", rivals, held_out="yes", outcome="survival")
+    trained.load_outputs("small", [rivals, scores], held_out="yes", outcome="survival")
+    assert set(trained.table("small", "metrics")["model"]) == {"loaded", "first", "second"}

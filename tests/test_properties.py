@@ -1,9 +1,10 @@
 """What must hold for any input, tried on seeded random ones."""
 
-import contextlib
 import csv
 import io
+import re
 import uuid
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -112,23 +113,54 @@ def test_a_written_number_reads_back(number, mark, grouped):
     )
 
 
+def unless_refused(read):
+    try:
+        return read()
+    except InputError as error:
+        assert str(error).endswith((".", "?"))
+        return None
+
+
 @examples(150)
 @given(MESSY | st.text(max_size=30))
-def test_text_of_any_kind_is_read_or_refused(trained_once, tmp_path, text):
+def test_a_file_of_any_text_is_refused_or_read_with_nothing_invented(tmp_path, text):
     (path := tmp_path / "t.csv").write_bytes(text.encode("utf-8", "ignore"))
-    texts, facets = (
-        pd.Series(text.split(","), dtype=object),
-        Facets.of(trained_once.workspace.cohort("small"), None, {}),
-    )
-    readers = [lambda: read_table(path), lambda: read_gmt(path), lambda: SignIn.read(path), lambda: Window.parse(text)]
-    readers += [
-        lambda: to_dates(texts, is_day_first(texts, None)),
-        lambda: to_numbers(texts, decimal_mark(texts, None, "")),
-    ]
-    for reader in readers:
-        with contextlib.suppress(InputError):
-            reader()
-    assert len(facets.apply([text, f"age from {text} to 1", f"stage = {text}"]).ids) <= 60
+    written = path.read_text().replace('"', "")
+    if (table := unless_refused(lambda: read_table(path))) is not None:
+        assert table.columns.is_unique
+        assert table.notna().any(axis=1).all()
+        assert [value for value in table.stack() if value.replace('"', "") not in written] == []
+    for name, genes in (unless_refused(lambda: read_gmt(path)) or {}).items():
+        assert all(part.replace('"', "") in written.upper() for part in (name.upper(), *genes))
+    assert unless_refused(lambda: SignIn.read(path)) is None
+
+
+@examples(150)
+@given(MESSY | st.text(max_size=30))
+def test_values_of_any_text_are_refused_missing_or_made_of_their_digits(text):
+    texts = pd.Series(text.split(","), dtype=object)
+    numbers = to_numbers(texts, decimal_mark(texts, "point", ""))
+    for written, number in zip(texts, numbers, strict=True):
+        if np.isfinite(number):
+            assert number == pytest.approx(float(re.sub(r"[\s'\0]", "", written).replace("\u2212", "-")))
+    if (dates := unless_refused(lambda: to_dates(texts, is_day_first(texts, None)))) is not None:
+        assert texts[dates.notna()].str.contains(r"\d").all()
+    assert Window.parse(text) is None or text.count(",") == 3
+
+
+@examples(150)
+@given(st.dates(date(1950, 1, 1), date(2040, 1, 1)), st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y"]))
+def test_a_written_date_reads_back(day, spelling):
+    assert to_dates(pd.Series([day.strftime(spelling)]), spelling.startswith("%d")).iat[0].date() == day
+
+
+@examples(100)
+@given(MESSY)
+def test_a_filter_of_any_text_is_set_aside_or_matches_no_one(trained_once, text):
+    facets = Facets.of(trained_once.workspace.cohort("small"), None, {})
+    ignored = facets.apply([text])
+    assert (len(ignored.ids), ignored.unused) == (60, [text])
+    assert facets.apply([f"stage = {text}"]).ids.empty
 
 
 @examples(25)

@@ -150,7 +150,7 @@ DAMAGE = {
     "not those that": lambda members, _: members.update({"../outside.txt": b"x"}),
     "that no pack has": lambda _, manifest: manifest["contents"]["parts"].update({"../../x": {"tables": ["a"]}}),
     "cannot name a cohort": lambda _, manifest: manifest["contents"].update(name="../../x"),
-    "newer Stratascope": lambda _, manifest: manifest.update(version=2),
+    "newer Stratascope": lambda _, manifest: manifest.update(version=manifest["version"] + 1),
     "another program's": lambda _, manifest: manifest.update(format="other"),
     "held_out|outcome": lambda _, manifest: manifest["contents"]["parts"]["run-1/run"].pop("outcome"),
 }

@@ -4,30 +4,38 @@ import pytest
 from sklearn import metrics as sklearn
 from sklearn.linear_model import LogisticRegression
 from stratascope.graphs.graph import Graph
-from stratascope.outcomes import Classes
+from stratascope.outcomes import Classes, Survival
+from stratascope.stats.covariates import added_value, patient_batches
 from stratascope.stats.groups import by_column, by_score
 from stratascope.stats.markers import differential, marker_means, type_shares
-from stratascope.stats.metrics import Prediction, measure, metric_tables, resamples
+from stratascope.stats.metrics import Prediction, headline, measure, metric_tables, resamples
 from stratascope.stats.regions import ExplainedCells, guess_compartment, zones
 from stratascope.stats.regression import fit_ridge
 from stratascope.stats.testing import score_test
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_class_metrics_equal_scikit_learns_in_each_resample(classes):
+def test_class_metrics_equal_scikit_learns_on_a_fitted_model(classes):
+    """The classes lie in order, so the middle one's raw score ranks nothing, and only its probability does."""
     rng = np.random.default_rng(0)
-    label, probability = rng.integers(classes, size=80), rng.dirichlet(np.ones(classes), 80)
-    scores, weights = probability.round(1)[:, 1 if classes == 2 else 0 :], resamples(80, 2)
-    found = measure(Prediction(scores, probability), Classes(label, tuple("abc"[:classes])), np.empty(0), weights)
-    truth, called = np.eye(classes)[label][:, -scores.shape[1] :], probability.argmax(axis=1)
+    label = rng.integers(classes, size=90)
+    design = (label + rng.normal(0, 0.4, 90)).round(1)[:, None]
+    model, weights = LogisticRegression().fit(design, label), resamples(90, 2)
+    scores, probability = model.decision_function(design).reshape(90, -1), model.predict_proba(design)
+    outcome, called = Classes(label, tuple("abc"[:classes])), model.predict(design)
+    judged = probability[:, 1] if classes == 2 else probability
+
+    found = measure(Prediction(scores, probability), outcome, np.empty(0), weights)
     for n, weight in enumerate(weights):
         expected = {
-            "auroc": sklearn.roc_auc_score(truth, scores, sample_weight=weight),
-            "auprc": sklearn.average_precision_score(truth, scores, sample_weight=weight),
+            "auroc": sklearn.roc_auc_score(label, judged, sample_weight=weight, multi_class="ovr"),
+            "auprc": sklearn.average_precision_score(label, judged, sample_weight=weight),
             "accuracy": sklearn.accuracy_score(label, called, sample_weight=weight),
             "f1": sklearn.f1_score(label, called, sample_weight=weight, average="binary" if classes == 2 else "macro"),
+            "brier": sklearn.brier_score_loss(label, judged, sample_weight=weight),
         }
         assert {name: found[name][n] for name in expected} == pytest.approx(expected)
+    assert headline(scores, outcome) == pytest.approx(sklearn.roc_auc_score(label, judged, multi_class="ovr"))
 
 
 def test_differences_are_paired():
@@ -53,6 +61,46 @@ def test_a_score_that_repeats_a_covariate_adds_nothing():
     assert score_test(score, outcome, 1).found
     assert not score_test(-score, outcome, 1).found
     assert not score_test(score, outcome, 1, covariate).found
+
+
+def test_gaps_in_a_covariate_give_its_echo_no_added_value():
+    rng, tests = np.random.default_rng(0), []
+    for _ in range(200):
+        covariate = rng.normal(size=150)
+        outcome = Survival(rng.exponential(np.exp(-1.2 * covariate)), np.ones(150, bool))
+        score = (covariate + 0.3 * rng.normal(size=150))[:, None]
+        table = pd.DataFrame({"grade": np.where(np.arange(150) < 45, np.nan, covariate)})
+        tests.append(added_value(score, outcome, 1, table, None))
+    assert np.mean([test.p < 0.05 for test in tests]) < 0.08
+    assert {test.patients for test in tests} == {105}
+
+
+def test_a_score_and_an_outcome_that_share_only_a_batch_do_not_go_together():
+    rng, batch, found = np.random.default_rng(0), np.arange(90) % 3, []
+    for _ in range(200):
+        outcome = Classes((2 * (batch - 1) + rng.logistic(size=90) > 0).astype(int), ("a", "b"))
+        score = (batch + (1 + batch) * rng.normal(0, 0.3, 90))[:, None]
+        found.append([score_test(score, outcome, 1, batch=known).p < 0.05 for known in (None, batch)])
+    plain, within = np.mean(found, axis=0)
+    assert within < 0.08 < 0.9 < plain
+
+
+def test_a_patients_batch_goes_by_their_images():
+    rows = [(f"a{n}", "A", 9) for n in range(3)] + [(f"m{n}", batch, 9) for n in range(5) for batch in "AB"]
+    rows += [("mostly a", "A", 9), ("mostly a", "C", 1), ("alone", "D", 9), ("unknown", None, 9)]
+    samples = pd.DataFrame(rows, columns=["patient_id", "batch", "cells"])
+    ids = pd.Index(samples["patient_id"].unique())
+    together = sorted(map(list, ids.groupby(patient_batches(samples, ids)).values()))
+    assert together == [["a0", "a1", "a2", "mostly a"], ["alone", "unknown"], ["m0", "m1", "m2", "m3", "m4"]]
+    assert patient_batches(samples, ids[3:8]) is None
+    assert patient_batches(samples.assign(batch=samples["patient_id"]), ids) is None
+
+
+def test_a_marker_that_follows_only_the_batch_is_not_called():
+    batch = np.repeat([0, 1, 0, 1], [25, 5, 5, 25])
+    values = pd.DataFrame({"CD8": 10 * batch + np.random.default_rng(0).normal(size=60)})
+    assert differential(values[:30], values[30:])["p"].iat[0] < 1e-4
+    assert differential(values[:30], values[30:], batch)["p"].iat[0] > 0.05
 
 
 def test_markers_are_tested_by_patient():

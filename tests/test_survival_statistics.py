@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2
+from scipy.stats import chi2, chi2_contingency
 from sksurv import metrics as sksurv
-from stratascope.outcomes import Survival
-from stratascope.stats.calibration import survival_calibration, time_grid
+from stratascope.outcomes import Classes, Survival
+from stratascope.stats.calibration import default_horizon, survival_calibration, time_grid
+from stratascope.stats.comparing import clinical_differences
 from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.metrics import Prediction, brier_score, measure, resamples
 from stratascope.stats.survival import kaplan_meier, median_survival, restricted_mean, survival_at
-from stratascope.stats.testing import INFLATION, compare_groups, compare_pairs
+from stratascope.stats.testing import INFLATION, compare_groups, compare_pairs, comparison_text
 
 REFERENCE = Path(__file__).with_name("reference")
 PATIENTS = pd.read_csv(REFERENCE / "patients.csv")
@@ -44,6 +45,46 @@ def test_restricted_means():
 def test_log_rank_is_halved_for_model_groups(inflation):
     expected = chi2.sf(R["logrank"][0] / inflation, 3)
     assert compare_groups(PATIENTS["group"].to_numpy(), OUTCOME, inflation).p == pytest.approx(expected)
+
+
+def test_tests_within_batches():
+    groups, batch, classes = PATIENTS["group"].to_numpy(), np.arange(72) % 3, Classes(OUTCOME.strata, ("no", "yes"))
+    assert compare_groups(groups, OUTCOME, 1, batch).p == pytest.approx(chi2.sf(R["logrank_within"][0], 3))
+    assert compare_groups(groups, classes, 1, batch).p == pytest.approx(chi2.sf(R["classes_within"][0] * 72 / 71, 3))
+    assert hazard_ratios(PATIENTS[["age"]], OUTCOME, 1, batch)["hazard_ratio"].iat[0] == as_in_r("ratio_within")
+
+
+def test_groups_that_are_the_batches_get_no_p_or_ratio():
+    batch = (PATIENTS["group"] == "a").to_numpy(int)
+    assert "cannot be told from its batch" in compare_groups(batch, OUTCOME, 1, batch).withheld
+    assert hazard_ratios(pd.DataFrame({"term": batch}), OUTCOME, 1, batch)["note"].tolist() == ["cannot be estimated"]
+
+
+def test_clinical_columns_between_groups():
+    groups = PATIENTS["group"].astype("category")
+    p = clinical_differences(PATIENTS[["age", "event"]], groups, 1).set_index("column")["p"]
+    assert p["age"] == pytest.approx(chi2.sf(R["ranks"][0], 3))
+    assert p["event"] == pytest.approx(chi2_contingency(pd.crosstab(groups, PATIENTS["event"])).pvalue)
+
+
+def test_tiny_groups_do_not_raise_the_level():
+    rng, groups = np.random.default_rng(0), np.repeat(range(5), [30, 30, 1, 1, 2])
+    outcomes = [Survival(rng.exponential(size=64), np.ones(64, bool)) for _ in range(1500)]
+    tests = [compare_groups(groups, outcome, 1) for outcome in outcomes]
+    assert 0.035 < np.mean([test.found for test in tests]) < 0.07
+    assert comparison_text(tests[0], outcomes[0]).endswith("among 60 patients. It leaves out 4 in groups of under 10.")
+
+
+def test_a_rare_class_does_not_make_a_finding():
+    groups, label = np.repeat([0, 1], [10, 190]), np.r_[2, np.arange(199) % 2]
+    assert chi2_contingency(pd.crosstab(groups, label)).pvalue < 0.001
+    assert compare_groups(groups, Classes(label, tuple("abc")), 1).p > 0.5
+
+
+@pytest.mark.parametrize(("unit", "year"), [("days", 365), ("weeks", 52), ("months", 12), ("years", 1)])
+def test_the_default_horizon_is_the_same_in_every_unit(unit, year):
+    outcome = Survival(year * 15 * np.linspace(0.02, 1, 101) ** 2, np.ones(101, bool))  # the median is 3.9 years
+    assert default_horizon(outcome, time_grid(outcome, unit), unit) == 4 * year
 
 
 def test_p_is_withheld_for_small_groups_and_outputs_not_held_out():

@@ -9,6 +9,7 @@ seen <- sample(6:30, 72, TRUE)
 d <- data.frame(group, age, time = pmin(death, seen), event = as.integer(death <= seen), score = round(-log(death) + rnorm(72)))
 write.csv(d, "patients.csv", row.names = FALSE)
 
+d$batch <- (seq_len(72) - 1) %% 3
 km <- survfit(Surv(time, event) ~ group, d, conf.type = "log-log")
 at <- summary(km, times = 7)
 table <- summary(km, rmean = 15)$table
@@ -23,6 +24,10 @@ expected <- list(
   logrank = survdiff(Surv(time, event) ~ group, d)$chisq, pairs = pairs, holm = p.adjust(pairs, "holm"),
   ratio = exp(coef(cox)), ratio_low = exp(confint(cox))[, 1], ratio_p = summary(cox)$coefficients[, 5],
   proportional = cox.zph(cox, terms = FALSE, global = FALSE)$table[, "p"],
+  logrank_within = survdiff(Surv(time, event) ~ group + strata(batch), d)$chisq,
+  classes_within = mantelhaen.test(table(d$group, d$event, d$batch))$statistic,
+  ranks = kruskal.test(age ~ group, d)$statistic,
+  ratio_within = exp(coef(coxph(Surv(time, event) ~ age + factor(batch), d)))[1],
   efron = on_score$loglik[1], efron_gradient = residuals(on_score, "martingale"),
   harrell = concordance(Surv(time, event) ~ score, d, reverse = TRUE)$concordance,
   uno = concordance(Surv(time, event) ~ score, d, reverse = TRUE, timewt = "n/G2", ymax = quantile(d$time, 0.9) - 0.01)$concordance

@@ -44,15 +44,10 @@ class _Cells:
 class _Sketch:
     count: int
     probes: _Cells
-    origins: np.ndarray  # of three frames: the file's own, the bounding box's, and the moments'
+    origins: np.ndarray  # of four frames: the file's own, the bounding box's, the moments', and those mirrored
     axes: np.ndarray
+    relative: np.ndarray  # [frames, probes]: their places in each frame
     likenesses: tuple[np.ndarray, ...]  # make-up; size and shape; bounding box
-
-    def probes_on(self, other: _Sketch) -> np.ndarray:
-        """[4, probes]: where they fall in the other image, by each frame and by the last one mirrored."""
-        relative = (self.probes.place - self.origins[:, None]) / self.axes[:, None]
-        relative, frames = np.vstack([relative, relative[-1].conj()]), [0, 1, 2, 2]
-        return relative * other.axes[frames, None] + other.origins[frames, None]
 
 
 def _sketch(cells: _Cells, types: int) -> _Sketch:
@@ -69,7 +64,11 @@ def _sketch(cells: _Cells, types: int) -> _Sketch:
         np.arcsinh([corner.real, corner.imag, far_corner.real, far_corner.imag]),
     )
     probes = cells[np.random.default_rng(0).choice(count, min(count, _PROBES), replace=False)]
-    return _Sketch(count, probes, np.array([0, corner, centre]), np.array([1, size, size * spread * turn]), likenesses)
+    origins = np.array([0, corner, centre, centre])[:, None]
+    axes = np.array([1, size, size * spread * turn, size * spread * turn])[:, None]
+    relative = (probes.place - origins) / axes
+    relative[-1] = relative[-1].conj()
+    return _Sketch(count, probes, origins, axes, relative, likenesses)
 
 
 def _are_alike(first: _Cells, second: _Cells) -> bool:
@@ -98,13 +97,16 @@ def _copies_of(cells: _Cells, own: _Sketch, candidates: dict[int, _Sketch]) -> I
         return np.isfinite(distance), nearest
 
     for sample, other in candidates.items():
-        if min(own.count, other.count) < _FEWEST_CELLS:
-            if own.count == other.count and _rows(cells) == _rows(other.probes):
-                yield sample
-            continue
-        frames = other.probes_on(own)
-        for frame in frames[meet(frames[:, :_FIRST_PROBES])[0].mean(axis=1) >= 0.6 * _LEAST_LANDED]:
-            landed, nearest = meet(frame)
+        if own.count == other.count < _FEWEST_CELLS and _rows(cells) == _rows(other.probes):
+            yield sample
+    large = {sample: other for sample, other in candidates.items() if min(own.count, other.count) >= _FEWEST_CELLS}
+    if not large:
+        return
+    first_probes = np.array([other.relative[:, :_FIRST_PROBES] for other in large.values()])
+    is_likely = meet(first_probes * own.axes + own.origins)[0].mean(axis=2) >= 0.6 * _LEAST_LANDED
+    for (sample, other), likely in zip(large.items(), is_likely, strict=True):
+        for frame in np.flatnonzero(likely):
+            landed, nearest = meet(other.relative[frame] * own.axes[frame] + own.origins[frame])
             if landed.mean() >= _LEAST_LANDED and _are_alike(other.probes[landed], cells[nearest[landed]]):
                 yield sample
                 break
@@ -118,7 +120,7 @@ def _read(cohort: Cohort, samples: pd.Index, markers: Sequence[str], types: pd.I
     codes = np.r_[types.get_indexer([name.casefold() for name in cohort.cell_types]), -1]
     for rows in in_chunks(cohort.samples.loc[samples, "cells"].to_numpy(), _CELLS_A_READ):
         for sample, arrays in cohort.cell_arrays(samples[rows], markers).items():
-            yield sample, _Cells(arrays["xy"] @ [1, 1j], arrays["values"], codes[arrays["cell_type"]])
+            yield sample, _Cells(arrays["xy"].view(complex)[:, 0], arrays["values"], codes[arrays["cell_type"]])
 
 
 def _likeliest(sketches: dict[int, _Sketch], known: dict[int, _Sketch]) -> Iterator[tuple[int, int]]:
