@@ -58,7 +58,7 @@ def test_naming_the_event_does_not_make_every_other_word_censoring(events, statu
             {"event_values": ["DECEASED", "DECESED"]},
             [0, 1, 1, None],
         ),
-        (["D", "A", "L"], {"event_values": ["D"], "censored_values": ["A", "status=L"]}, [1, 0, 0]),
+        (["D", "A", "L"], {"event_values": ["D"], "censored_values": ["status=A", "status=L"]}, [1, 0, 0]),
         (["tot", "lebt"], {"event_values": ["tot"]}, [1, 0]),
         (["Died of disease", "Died of other causes", "Living"], {"event_values": ["Died of disease"]}, [1, 0, 0]),
         (["1", "2", "3"], {"event_values": ["2"]}, [0, 1, 0]),

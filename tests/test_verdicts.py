@@ -93,8 +93,11 @@ def test_three_classes_are_measured_and_grouped_by_their_probabilities(study):
     predictions = study.table("c", "predictions").set_index("patient_id")
     expected = roc_auc_score(clinical["stage"], predictions.filter(like="probability_"), multi_class="ovr")
     assert metrics_of(study, "c").at[("spacey", "auroc"), "value"] == pytest.approx(expected)
-    by_group = pd.Series(clinical["stage"].to_numpy() == "medium").groupby(risk_groups(study.workspace.run("c")).array)
-    assert by_group.mean()["Higher chance of medium"] > 0.5 > by_group.mean()["Lower chance of medium"]
+    in_order = predictions.assign(group=risk_groups(study.workspace.run("c")).cat.codes).sort_values(
+        "probability_medium"
+    )
+    assert in_order.groupby("fold")["group"].is_monotonic_increasing.all()
+    assert in_order["group"].nunique() == 3
 
 
 def test_a_patients_outcome_has_no_part_in_the_score_that_calibrates_it(study):

@@ -1,15 +1,19 @@
 """A shared server, against an OpenID provider that runs on this computer."""
 
+import socket
 from pathlib import Path
+from urllib.request import Request
 
 import pytest
-from dashboard import expect, free_port, serving, viewing, visiting
-from provider import CLIENT, SECRET, providing
+from dashboard import Viewer, expect, free_port, local, serving, viewing, visiting
+from provider import CLIENT, OID, SECRET, providing
 from starlette.applications import Starlette
 from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.testclient import TestClient
 from stratascope.ui.guard import gates
+from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
 
 PAGES = [path.stem for path in (Path(__file__).parents[2] / "pages").glob("*.py") if path.stem != "overview"]
 SOCKET_OPENS = """address => new Promise(answer => {
@@ -25,25 +29,72 @@ def viewer():
 
 
 @pytest.fixture
-def shared(trained, tmp_path):
+def lists():
+    return 'viewers = ["Viewer@example.org"]\nrunners = ["runner@example.org"]\n'
+
+
+@pytest.fixture
+def shared(trained, tmp_path, lists):
     with providing() as issuer:
         port = free_port()
         (tmp_path / "access.toml").write_text(
             f'url = "http://localhost:{port}"\nissuer = "{issuer}"\n'
-            f'client_id = "{CLIENT}"\nclient_secret = "{SECRET}"\n'
-            'viewers = ["Viewer@example.org"]\nrunners = ["runner@example.org"]\n'
+            f'client_id = "{CLIENT}"\nclient_secret = "{SECRET}"\n{lists}'
         )
         with serving(trained.workspace.folder, "--access", tmp_path / "access.toml", port=port) as url:
             yield url
 
 
+def authorize(page, address, name):
+    page.locator("input[name=name]").fill(name)
+    page.get_by_role("button", name="Authorize").click()
+    page.wait_for_url(f"{address[: address.rindex('/')]}/**")
+
+
 def sign_in(viewer, address, name):
     viewer.page.context.clear_cookies()
     viewer.page.goto(address)
-    viewer.page.locator("input[name=name]").fill(name)
-    viewer.page.get_by_role("button", name="Authorize").click()
-    viewer.page.wait_for_url(f"{address[: address.rindex('/')]}/**")
+    authorize(viewer.page, address, name)
     return viewer
+
+
+def test_two_tabs_sign_in_at_once_and_signing_out_ends_both_and_their_cookies(viewer, shared):
+    context = viewer.page.context.browser.new_context()
+    tabs, cookies = {name: Viewer(context.new_page()) for name in ("map", "survival")}, []
+    for name, tab in tabs.items():
+        tab.page.goto(f"{shared}/{name}")
+    for name, tab in tabs.items():
+        authorize(tab.page, f"{shared}/{name}", "viewer")
+        expect(tab.page.locator("h1")).to_have_text(name.title())
+        cookies.append(context.cookies(shared))
+
+    with visiting(shared, cookies[0]) as open_tab:
+        assert open_tab.open("map").all("plotly_chart")
+        tabs["survival"].settle().page.get_by_role("link", name="Sign out").click()
+        expect(tabs["survival"].page.locator("body")).to_contain_text("You are signed out")
+        with pytest.raises(ConnectionClosed):
+            open_tab.open("map")
+    for old in cookies:
+        with pytest.raises(InvalidStatus), visiting(shared, old):
+            pass
+
+    tabs["survival"].page.get_by_role("link", name="Sign in").click()
+    authorize(tabs["survival"].page, f"{shared}/", "okta runner")  # another account, though the provider knows the last
+    expect(tabs["survival"].page.get_by_test_id("stSidebar")).to_contain_text("Signed in as runner@")
+    context.close()
+
+
+def test_a_sign_in_cannot_be_finished_in_another_browser(viewer, shared):
+    theirs = viewer.page.context.browser.new_context().request
+    begun = theirs.get(shared, headers={"Accept": "text/html"}, max_redirects=0).headers["location"]
+    callback = theirs.post(begun, form={"name": "runner"}, max_redirects=0).headers["location"]
+    viewer.page.context.clear_cookies()
+    assert viewer.page.goto(callback).status == 401
+
+
+@pytest.mark.parametrize("lists", [f'claim = "oid"\nviewers = ["{OID.upper()}"]'])
+def test_entra_signs_in_by_oid(viewer, shared):
+    assert sign_in(viewer, f"{shared}/map", "entra viewer").settle().charts > 0
 
 
 def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
@@ -68,6 +119,8 @@ def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
     refused = {
         "other": "not on this server's list",
         "unverified runner": "no verified 'email'",
+        "okta unverified runner": "no verified 'email'",
+        "entra runner": 'needs claim = "oid"',
         "forged runner": "failed",
     }
     for name, reason in refused.items():
@@ -98,6 +151,15 @@ def test_a_viewer_cannot_start_a_job_and_a_runner_can(viewer, shared, trained):
     sign_in(viewer, f"{shared}/runs", "runner").settle().page.get_by_role("button", name="Train", exact=True).click()
     viewer.page.get_by_role("button", name="Cancel").click()
     expect(viewer.main).to_contain_text("Cancelled")
+
+
+def test_this_computer_may_be_named_by_its_ipv6_address(tmp_path):
+    with serving(tmp_path) as url:
+        port = int(url.rpartition(":")[2])
+        assert local.open(Request(url, headers={"Host": f"[::1]:{port}"})).status == 200
+        address, origin = f"ws://[::1]:{port}/_stcore/stream", f"http://[::1]:{port}"
+        with connect(address, sock=socket.create_connection(("localhost", port)), origin=origin) as opened:
+            assert opened.response.status_code == 101
 
 
 def test_read_only(viewer, trained_once):
