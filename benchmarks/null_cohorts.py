@@ -1,6 +1,6 @@
 """How often each p-value falls under 0.05 where there is no signal, and where there is a moderate one.
 
-`python -m benchmarks.null_cohorts [COHORTS [SCENARIO...]]`
+`python -m benchmarks.null_cohorts [SCENARIO...]`
 """
 
 import sys
@@ -113,27 +113,27 @@ def tiny_p_values(_scenario, seed, label):
     }
 
 
-# What gives a cohort's p-values, and how many cohorts are drawn for each that is asked for.
+# What gives a cohort's p-values, and how many cohorts are drawn for each kind of outcome.
 SCENARIOS = {
-    "null": (p_values, 1),
-    "batch": (p_values, 1),
-    "echo": (echo_p_values, 1),
-    "tiny": (tiny_p_values, 10),
-    "power": (p_values, 0.2),
+    "null": (p_values, 150),
+    "batch": (p_values, 200),
+    "echo": (echo_p_values, 100),
+    "tiny": (tiny_p_values, 2000),
+    "power": (p_values, 30),
 }
 
 
-def rejections(scenario, cohorts, label):
-    tests, share = SCENARIOS[scenario]
-    found = pd.DataFrame([tests(scenario, 1000 + seed, label) for seed in range(round(share * cohorts))])
+def rejections(scenario, label):
+    tests, cohorts = SCENARIOS[scenario]
+    found = pd.DataFrame([tests(scenario, 1000 + seed, label) for seed in range(cohorts)])
     shown = {test: found[test].explode().dropna().astype(float) for test in found}
     return pd.DataFrame({test: {"shown": len(p), "under 0.05": (p < 0.05).mean()} for test, p in shown.items()}).T
 
 
-def main(cohorts=200, *scenarios):
+def main(*scenarios):
     for scenario in scenarios or SCENARIOS:
         for name, label in {"survival": None, "two classes": "response"}.items():
-            show(f"{scenario}, {name}", rejections(scenario, int(cohorts), label))
+            show(f"{scenario}, {name}", rejections(scenario, label))
 
 
 if __name__ == "__main__":

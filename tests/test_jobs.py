@@ -73,7 +73,13 @@ def test_the_same_work_is_not_started_twice(trained, tmp_path):
 
 def test_a_job_runs_under_a_nice_server_and_goes_with_its_run(trained, command, tmp_path):
     trained.table("small", "predictions")[["patient_id", "score"]].to_csv(tmp_path / "s.csv", index=False)
-    arguments = {"cohort": "small", "outputs": str(tmp_path / "s.csv"), "held_out": "no", "outcome": "survival"}
+    arguments = {
+        "cohort": "small",
+        "outputs": str(tmp_path / "s.csv"),
+        "held_out": "no",
+        "outcome": "survival",
+        "options": {},
+    }
     launch = (
         "import sys; from stratascope.jobs.queue import Workspace, new_job;"
         f"new_job(Workspace.at(sys.argv[1])).submit('Load', 'load_outputs', **{arguments})"

@@ -101,6 +101,7 @@ def test_quality_is_of_the_cohort_just_imported_also_after_a_restart(viewer, stu
     with_scores(study, "later")
     with serving(study.workspace.folder) as url:
         assert "Area" in viewer.open(url + view).download("left-out").read_text()
+        assert "cohort=earlier" in viewer.choose("Cohort", "earlier").page.url
 
 
 def test_covariates_are_the_runs_own_and_do_not_carry_over(viewer, study):
@@ -108,7 +109,9 @@ def test_covariates_are_the_runs_own_and_do_not_carry_over(viewer, study):
     with_scores(study, "second", covariates=["age"])
     with serving(study.workspace.folder) as url:
         assert "alike in age and response" in viewer.open(f"{url}/stratification").choose("Adjust for", "response").text
-        assert "alike in stage," in viewer.choose("Run", "first").text
+        viewer.page.get_by_role("combobox", name="Run").click()
+        viewer.page.get_by_role("option", name="first").click()
+        assert "alike in stage," in viewer.settle().text
 
 
 def test_pages_use_the_covariates_of_the_evaluation(trained):

@@ -160,11 +160,12 @@ def find_copies(cohort: Cohort, known: Cohort, markers: Sequence[str]) -> list[t
     for sample, other in [*_likeliest(own, theirs), *([] if is_one else _namesakes(cohort, known))]:
         if not (is_one and sample == other):
             candidates[other][sample] = own[sample]
-    return sorted(
+    found = [
         (sample, other)
         for other, cells in _read(known, pd.Index(sorted(candidates)), known.markers[::step], types)
         for sample in _copies_of(cells, theirs[other], candidates[other])
-    )
+    ]
+    return sorted(found + [(sample, sample) for sample in own if is_one])
 
 
 def copies_within(cohort: Cohort) -> pd.DataFrame:
@@ -172,7 +173,9 @@ def copies_within(cohort: Cohort) -> pd.DataFrame:
 
     One patient's field, segmented twice, is harmless: a patient's images never lie on both sides of a fold.
     """
-    pairs = sorted({(min(pair), max(pair)) for pair in find_copies(cohort, cohort, cohort.markers)})
+    pairs = sorted(
+        {(min(pair), max(pair)) for pair in find_copies(cohort, cohort, cohort.markers) if pair[0] != pair[1]}
+    )
     ids = cohort.samples[["sample_id", "patient_id", "cells"]]
     first, later = (ids.loc[[pair[side] for pair in pairs]].reset_index(drop=True) for side in (0, 1))
     is_harmless = (first["patient_id"] == later["patient_id"]) & (first["cells"] != later["cells"])

@@ -108,7 +108,7 @@ def pick_cohort(label: str, key: str, kind: type[Sections]) -> Sections: ...
 def pick_cohort(
     label: str = "Cohort", key: str = "cohort", kind: type[Cohort | Sections] = Cohort, *, first: str | None = None
 ) -> Cohort | Sections:
-    """The chosen one; else that of the visit's last import or choice of run; else `first`; else the newest.
+    """The one that the address names; else the visit's last, by choice, import or run; else `first`; else the newest.
 
     The address always names it, so that neither a reload nor a newer cohort puts another in its place.
     """
@@ -116,12 +116,15 @@ def pick_cohort(
     names = sorted(workspace().cohort_names(kind), key=lambda name: open_cohort(name).path.stat().st_mtime)[::-1]
     if not names:
         stop_with(f"There is no cohort{'' if kind is Cohort else ' of sections'} yet.", "import", "Import one")
-    chosen = st.session_state.get(key, st.query_params.get(key))
-    if chosen and chosen not in names and key not in st.session_state:
-        st.warning(plain(f"The workspace has no cohort '{chosen}', so another is shown."))
-    if st.session_state.pop("turned", False):
-        chosen = None
-    st.session_state[key] = next(
-        name for name in (chosen, st.session_state.get("subject"), first, names[0]) if name in names
-    )
-    return open_cohort(choose(label, names, key, index=None))
+    linked = None if key in st.session_state else st.query_params.get(key)
+    if linked and linked not in names:
+        st.warning(plain(f"The workspace has no cohort '{linked}', so another is shown."))
+    chosen = None if st.session_state.pop("turned", False) else st.session_state.get(key, linked)
+    name = next(name for name in (chosen, st.session_state.get("subject"), first, names[0]) if name in names)
+    st.session_state[key] = name
+
+    def remember() -> None:
+        """Escape empties the box, which must not change the cohort."""
+        turn_to(st.session_state[key] or name)
+
+    return open_cohort(choose(label, names, key, index=None, on_change=remember))
