@@ -10,7 +10,6 @@ from stratascope.figures.patients import distribution, make_up_bars
 from stratascope.stats.comparing import BY_OUTCOME, batches_for, clinical_differences, inflation_of
 from stratascope.stats.filters import is_continuous
 from stratascope.stats.groups import make_up
-from stratascope.stats.testing import SMALLEST_CLASS, SMALLEST_GROUP
 from stratascope.store.groups import Origin, delete_group
 from stratascope.ui.access import may_change, workspace_to_change
 from stratascope.ui.grouping import onward, pick_grouping, saving_form
@@ -83,10 +82,7 @@ def compare() -> None:
         show_table(table, "clinical-differences", table.rename(columns={"q": "FDR"}))
         withheld = f" No p-values: {inflation}." if isinstance(inflation, str) else ""
         within = " They compare patients within batches." * (batch is not None)
-        st.caption(
-            f"Tests leave out survival, the columns that chose the patients, groups of under {SMALLEST_GROUP} and "
-            f"categories of under {SMALLEST_CLASS}.{withheld or within}"
-        )
+        st.caption(f"Survival, and the columns that chose the patients, are not tested here.{withheld or within}")
     with right:
         values = clinical[choose("Clinical column", table["column"], "column")]
         if is_continuous(values):

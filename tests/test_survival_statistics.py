@@ -1,5 +1,6 @@
 """Expected values come from R's survival package, by reference/survival.R, and from scikit-survival."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -72,13 +73,31 @@ def test_tiny_groups_do_not_raise_the_level():
     outcomes = [Survival(rng.exponential(size=64), np.ones(64, bool)) for _ in range(1500)]
     tests = [compare_groups(groups, outcome, 1) for outcome in outcomes]
     assert 0.035 < np.mean([test.found for test in tests]) < 0.07
-    assert comparison_text(tests[0], outcomes[0]).endswith("among 60 patients. It leaves out 4 in groups of under 10.")
+    corrected = comparison_text(compare_groups(groups, outcomes[0], 2), outcomes[0])
+    assert corrected.endswith("among 60 patients. It leaves out 4 in groups of under 10.")
+
+
+def test_small_groups_get_the_exact_p_in_any_order():
+    """Three deaths at one time, among groups of 10, 10 and 3. Only the split with all in the last is as extreme."""
+    groups, died = np.repeat([0, 1, 2], [10, 10, 3]), np.arange(23) >= 20
+    outcome, order = Survival(np.where(died, 1.0, 2.0), died), np.random.default_rng(0).permutation(23)
+    test = compare_groups(groups, outcome, 1)
+    assert test.p == pytest.approx(1 / math.comb(23, 3), abs=5e-4)
+    assert compare_groups(groups[order], outcome[order], 1) == test
+
+
+def test_tied_predictions_leave_no_bin_of_a_few_patients():
+    predicted = np.r_[np.full(30, 0.7), 0.72, np.full(29, 0.75), np.linspace(0.8, 0.9, 30)]
+    bins = survival_calibration(predicted, Survival(np.arange(1.0, 91), np.ones(90, bool)), 40)
+    assert bins["patients"].tolist() == [30, 30, 15, 15]
 
 
 def test_a_rare_class_does_not_make_a_finding():
+    """Its one patient falls in the small group in 10 of 200 draws."""
     groups, label = np.repeat([0, 1], [10, 190]), np.r_[2, np.arange(199) % 2]
     assert chi2_contingency(pd.crosstab(groups, label)).pvalue < 0.001
-    assert compare_groups(groups, Classes(label, tuple("abc")), 1).p > 0.5
+    assert compare_groups(groups, Classes(label, tuple("abc")), 1).p == pytest.approx(10 / 200, abs=0.01)
+    assert compare_groups(groups, Classes(label, tuple("abc")), 2).p > 0.5
 
 
 @pytest.mark.parametrize(("unit", "year"), [("days", 365), ("weeks", 52), ("months", 12), ("years", 1)])

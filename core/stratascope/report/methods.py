@@ -70,7 +70,10 @@ def methods_paragraph(run: Run) -> str:
     if run.info:
         test = "chi-square" if run.info.classes else "log-rank"
         sentences += [f"Groups were compared in '{run.info.name}' by the {test} test.", _TESTS[run.held_out]]
-        sentences.append(f"Groups of under {SMALLEST_GROUP} patients were left out of tests.")
+        sentences.append(
+            f"With a group of under {SMALLEST_GROUP} patients, plain tests permuted the patients, and corrected ones "
+            "left that group out."
+        )
         if patient_batches(cohort.samples, run.with_outcome()[0].index) is not None:
             sentences.append("Tests of the tissue compared patients within batches.")
         if "added_p" in tests_of(run) and (covariates := covariates_text(run)):

@@ -54,9 +54,13 @@ def default_horizon(outcome: Survival, times: np.ndarray, unit: str | None) -> f
 
 
 def _bins(predicted: np.ndarray) -> list[np.ndarray]:
+    """Near-equal bins. Tied predictions stay together, so a cut that would leave only a few is not made."""
     count = int(np.clip(len(predicted) // PATIENTS_A_BIN, 2, 8))
-    bin_of = np.searchsorted(np.quantile(predicted, np.arange(1, count) / count), predicted)
-    return [np.flatnonzero(bin_of == number) for number in np.unique(bin_of)]
+    order, starts = np.argsort(predicted, kind="stable"), [0]
+    for end in np.searchsorted(predicted[order], np.quantile(predicted, np.arange(1, count) / count), side="right"):
+        if min(end - starts[-1], len(order) - end) >= len(order) / count / 2:
+            starts.append(end)
+    return np.split(order, starts[1:])
 
 
 def survival_calibration(predicted: np.ndarray, outcome: Survival, horizon: float) -> pd.DataFrame:

@@ -16,8 +16,8 @@ from stratascope.stats.testing import (
     TOO_FEW,
     Inflation,
     Test,
-    among_at_least,
     compare_groups,
+    has_two_large,
     log_rank,
     mantel_haenszel,
     strictest,
@@ -78,11 +78,9 @@ def best_cut(
 
 
 def _kruskal_wallis(groups: np.ndarray, values: pd.Series, inflation: Inflation, batch: np.ndarray | None) -> float:
-    kept = among_at_least(SMALLEST_GROUP, groups)
-    if isinstance(inflation, str) or not kept.any():
+    if isinstance(inflation, str) or not has_two_large(groups):
         return np.nan
-    ranks = values[kept].rank().to_numpy()[:, None]
-    statistic, freedom = mantel_haenszel(groups[kept], ranks, None if batch is None else batch[kept])
+    statistic, freedom = mantel_haenszel(groups, values.rank().to_numpy()[:, None], batch)
     return float(chi2.sf(statistic / inflation, freedom))
 
 

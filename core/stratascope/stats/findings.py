@@ -2,7 +2,7 @@
 
 from stratascope.errors import counted, listed
 from stratascope.stats.covariates import patient_batches
-from stratascope.stats.testing import LEVEL, SMALLEST_GROUP, Test
+from stratascope.stats.testing import LEVEL, Test
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
 
@@ -132,8 +132,9 @@ def details(run: Run) -> list[str]:
         else:
             differ = "differ" if test.p < LEVEL else "do not clearly differ"
             lines.append(f"The patients form {count} clusters, which {differ} in outcome ({test}).")
-            if (small := (run.with_outcome()[0]["cluster"].value_counts() < SMALLEST_GROUP).sum()) and test.patients:
-                lines[-1] += f" That leaves out {counted(small, 'cluster')} of under {SMALLEST_GROUP} patients."
+            if test.patients and (omitted := len(run.with_outcome()[1]) - test.patients):
+                small = "small clusters or rare classes" if run.meta["classes"] else "small clusters"
+                lines[-1] += f" That leaves out {counted(omitted, 'patient')} in {small}."
     return lines
 
 

@@ -16,11 +16,14 @@ import pandas as pd
 from scipy.stats import chi2
 
 from stratascope.outcomes import Classes, Outcome, Survival
-from stratascope.stats.regression import fit_ridge, standardise
+from stratascope.stats.regression import fit_ridge, residuals, standardise
 from stratascope.stats.survival import log_rank_terms
 
 SMALLEST_GROUP = 10
 SMALLEST_CLASS = 5
+_VALUES_SHUFFLED_AT_ONCE = 2_000_000
+_MOST_ROUNDS = 12
+_ENOUGH_MATCHES = 200  # they give a p to within about 7% of itself
 LEVEL = 0.05
 NOT_HELD_OUT = "the outputs are not known to be held out"
 TOO_FEW = f"fewer than two groups have {SMALLEST_GROUP} patients"
@@ -42,6 +45,7 @@ class Test:
     favours: bool = True  # for a score: it points the way it should
     patients: int | None = None  # how many it used
     within_batches: bool = False
+    by_permutation: bool = False
 
     @property
     def found(self) -> bool:
@@ -50,7 +54,7 @@ class Test:
     def __str__(self) -> str:
         if self.withheld:
             return f"no p-value: {self.withheld}"
-        return f"{p_text(self.p)} within batches" if self.within_batches else p_text(self.p)
+        return p_text(self.p) + " within batches" * self.within_batches + " by permutation" * self.by_permutation
 
 
 def p_text(p: float) -> str:
@@ -105,22 +109,49 @@ def among_at_least(count: int, labels: np.ndarray) -> np.ndarray:
     return np.bincount(codes)[codes] >= count
 
 
+def has_two_large(groups: np.ndarray) -> bool:
+    return len(np.unique(groups[among_at_least(SMALLEST_GROUP, groups)])) > 1
+
+
+def _permutation_p(groups: np.ndarray, outcome: Outcome) -> float:
+    """The exact p of the between-group sum of squares of log-rank scores, or for classes of Pearson's chi-square."""
+    if isinstance(outcome, Survival):
+        values = residuals(outcome)
+    else:
+        values = (member := indicators(outcome.label)) / np.sqrt(member.mean(axis=0))
+    codes = pd.factorize(groups)[0]
+    sizes = np.bincount(codes)
+    observed = ((indicators(codes).T @ values) ** 2).sum(axis=1) @ (1 / sizes)
+    # In a fixed order, so that the p does not depend on that of the patients.
+    values, sizes = values[np.lexsort(values.T)], np.sort(sizes)
+    rng, at_once = np.random.default_rng(0), int(np.clip(_VALUES_SHUFFLED_AT_ONCE // values.size, 20, 1000))
+    matched = drawn = 0
+    while matched < _ENOUGH_MATCHES and drawn < _MOST_ROUNDS * at_once:
+        shuffled = values[rng.permuted(np.tile(np.arange(len(values)), (at_once, 1)), axis=1)]
+        statistics = (np.add.reduceat(shuffled, np.cumsum(sizes) - sizes, axis=1) ** 2).sum(axis=2) @ (1 / sizes)
+        matched, drawn = matched + int((statistics >= observed * (1 - 1e-9)).sum()), drawn + at_once
+    return (matched + 1) / (drawn + 1)
+
+
 def compare_groups(groups: np.ndarray, outcome: Outcome, inflation: Inflation, batch: np.ndarray | None = None) -> Test:
     """The log-rank test, or for classes Pearson's chi-square test.
 
-    Small groups and rare classes are left out, since with them neither statistic follows the chi-square distribution.
+    With a small group or a rare class, neither statistic follows the chi-square distribution. A plain test then
+    permutes the patients. A corrected one needs that distribution, and leaves those patients out.
     """
     if isinstance(inflation, str):
         return Test(withheld=inflation)
-    kept = among_at_least(SMALLEST_GROUP, groups)
-    if len(np.unique(groups[kept])) < 2:
+    if not has_two_large(groups):
         return Test(withheld=TOO_FEW)
-    if not _varies(outcome[kept]):
+    if not _varies(outcome):
         return Test(withheld=_NO_CONTRAST)
+    kept = among_at_least(SMALLEST_GROUP, groups)
     if isinstance(outcome, Classes):
         kept[kept] = among_at_least(SMALLEST_CLASS, outcome.label[kept])
-        if not _varies(outcome[kept]):
-            return Test(withheld=f"fewer than two classes have {SMALLEST_CLASS} patients")
+    if not kept.all() and inflation == 1 and batch is None:
+        return Test(_permutation_p(groups, outcome), patients=len(groups), by_permutation=True)
+    if not _varies(outcome[kept]):
+        return Test(withheld=f"{_NO_CONTRAST} enough among the larger groups")
     groups, outcome, batch = groups[kept], outcome[kept], None if batch is None else batch[kept]
     if isinstance(outcome, Survival):
         statistic, freedom = log_rank(groups, outcome, batch)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from stratascope.errors import some
 from stratascope.figures.accuracy import intervals_plot
 from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES, covariates_text
 from stratascope.stats.metrics import Prediction, metric_tables
@@ -56,8 +57,6 @@ def compare_models(view: View, models: list[str] | None = None) -> None:
         METRIC_NAMES[metric]: with_interval(rows, "value", "ci_low", "ci_high", decimals=3),
         f"{own} less this": with_interval(rows, "lead", "lead_low", "lead_high", decimals=3),
     }
-    if rows["note"].notna().any():
-        shown["note"] = rows["note"].fillna("").tolist()
     show_table(rows, "metrics", named[["model"]].assign(**shown))
     widened = ", widened for cross-validation" if run.held_out == "cross-validated" else ""
     caption = f"On held-out patients, with 95% bootstrap intervals{widened}. Differences are paired."
@@ -66,4 +65,6 @@ def compare_models(view: View, models: list[str] | None = None) -> None:
         caption += f" The AUC is at {horizon:g} {unit}." if unit else f" The AUC is at time {horizon:g}."
     if run.has("models") and "clinical" in set(rows["model"]):
         caption += f" The clinical columns are {covariates_text(run)}."
+    for note, partial in named.groupby("note")["model"]:
+        caption += f" For {some(partial)}, the figures are measured {note}."
     st.caption(plain(caption))
