@@ -1,4 +1,4 @@
-"""`python -m benchmarks.speed [PART...]` prints each ratio beside its baseline."""
+"""`python -m benchmarks.speed [PART...]` prints each time beside its baseline's."""
 
 import sys
 from importlib import import_module

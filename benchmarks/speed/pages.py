@@ -74,4 +74,9 @@ def rows():
                 yield row(f"Click to paint, {title}", 1 / 3, floor, *paint_times(viewer, title, "Sections"))
         with serving(slide) as url:
             viewer.open(url)
-            yield row("Showing 1 million cells", 15, every_cell, *paint_times(viewer, "Tissue", "Sections"))
+            yield row(
+                "A picture of 1 million cells, beside a point for each",
+                None,
+                every_cell,
+                *paint_times(viewer, "Tissue", "Sections"),
+            )

@@ -92,13 +92,13 @@ def explaining(images=12):
     )
     return [
         row(
-            "Masks",
-            10,
+            "Our 16 steps of masks, beside GNNExplainer's 200",
+            None,
             baseline,
             seconds(lambda: list(explain(model, tissue))),
             note.format(changes[0][0], changes[1][0], changes[0][1]),
         ),
-        row("Signed contributions", 200, baseline, signed),
+        row("Signed contributions, beside the same", None, baseline, signed),
     ]
 
 
@@ -125,7 +125,7 @@ def whole_training(epochs=3, explained=6):
         options = ImportOptions(survival=[("os", "months", "died")])
         Study(folder).import_cohort("c", simulated.cells, simulated.clinical, options)
         ours = [stratascope(Path(folder), "train", "c")[0] for _ in range(2)][-1]
-    return row("All of train, from the command line", 8, baseline, ours)
+    return row("All of train at width 16, beside the paper's recipe at width 64", None, baseline, ours)
 
 
 def rows():

@@ -48,7 +48,7 @@ def markers():
     def theirs():
         scanpy.tl.rank_genes_groups(data, "group", groups=["a"], reference="b", method="wilcoxon")
 
-    return race("Markers, 1 million cells", 50, theirs, ours, rounds=3)
+    return race("Markers by patient, beside scanpy's test of 1 million cells", None, theirs, ours, rounds=3)
 
 
 def rows():

@@ -19,14 +19,9 @@ def seconds(work):
 
 
 def row(work, target, theirs, ours, note=""):
-    return {
-        "work": work,
-        "target": target,
-        "baseline, s": theirs,
-        "ours, s": ours,
-        "ratio": theirs / ours,
-        "note": note,
-    }
+    """Without a target the two sides do different work, and get no ratio."""
+    ratio = theirs / ours if target else None
+    return {"work": work, "target": target, "baseline, s": theirs, "ours, s": ours, "ratio": ratio, "note": note}
 
 
 def race(work, target, theirs, ours, rounds=7):
