@@ -13,6 +13,7 @@ from stratascope.stats.comparing import BY_OUTCOME, inflation_of
 from stratascope.stats.filters import Facets
 from stratascope.stats.findings import has_signal, no_signal_reason
 from stratascope.stats.groups import risk_groups
+from stratascope.stats.testing import p_text
 from stratascope.workflows import evidence
 from stratascope.workflows.models import stored_judges
 
@@ -60,6 +61,7 @@ def test_an_outcome_that_follows_only_the_batch_is_no_finding(study, few_baselin
         assert not (metrics.filter(like="_p") < 0.05).any()
         assert not has_signal(study.workspace.run("c"))
         assert "batch" in study.findings("c")[0]
+    assert f"({p_text(metrics['exact_p'])} within batches)" in study.findings("c")[0]
 
 
 @pytest.mark.parametrize(("score_p", "exact_p"), [(0.2, 0.025), (0.001, 0.4)])

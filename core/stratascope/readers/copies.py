@@ -46,8 +46,13 @@ class _Sketch:
     probes: _Cells
     origins: np.ndarray  # of four frames: the file's own, the bounding box's, the moments', and those mirrored
     axes: np.ndarray
-    relative: np.ndarray  # [frames, probes]: their places in each frame
     likenesses: tuple[np.ndarray, ...]  # make-up; size and shape; bounding box
+
+    def in_frames(self, probes: int) -> np.ndarray:
+        """[frames, probes]: the places of the first probes in each frame."""
+        relative = (self.probes.place[:probes] - self.origins) / self.axes
+        relative[-1] = relative[-1].conj()
+        return relative
 
 
 def _sketch(cells: _Cells, types: int) -> _Sketch:
@@ -66,9 +71,7 @@ def _sketch(cells: _Cells, types: int) -> _Sketch:
     probes = cells[np.random.default_rng(0).choice(count, min(count, _PROBES), replace=False)]
     origins = np.array([0, corner, centre, centre])[:, None]
     axes = np.array([1, size, size * spread * turn, size * spread * turn])[:, None]
-    relative = (probes.place - origins) / axes
-    relative[-1] = relative[-1].conj()
-    return _Sketch(count, probes, origins, axes, relative, likenesses)
+    return _Sketch(count, probes, origins, axes, likenesses)
 
 
 def _are_alike(first: _Cells, second: _Cells) -> bool:
@@ -102,11 +105,11 @@ def _copies_of(cells: _Cells, own: _Sketch, candidates: dict[int, _Sketch]) -> I
     large = {sample: other for sample, other in candidates.items() if min(own.count, other.count) >= _FEWEST_CELLS}
     if not large:
         return
-    first_probes = np.array([other.relative[:, :_FIRST_PROBES] for other in large.values()])
+    first_probes = np.array([other.in_frames(_FIRST_PROBES) for other in large.values()])
     is_likely = meet(first_probes * own.axes + own.origins)[0].mean(axis=2) >= 0.6 * _LEAST_LANDED
     for (sample, other), likely in zip(large.items(), is_likely, strict=True):
         for frame in np.flatnonzero(likely):
-            landed, nearest = meet(other.relative[frame] * own.axes[frame] + own.origins[frame])
+            landed, nearest = meet(other.in_frames(_PROBES)[frame] * own.axes[frame] + own.origins[frame])
             if landed.mean() >= _LEAST_LANDED and _are_alike(other.probes[landed], cells[nearest[landed]]):
                 yield sample
                 break

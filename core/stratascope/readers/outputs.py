@@ -134,7 +134,8 @@ class _Table:
                 f"{some(to.index, 3)}."
             )
         if found.isna().any():
-            self.notes.append(f"Left out of '{self.name}', as not in the cohort: {some(ids[found.isna()].unique())}.")
+            note = f"Left out of '{self.name}', as not in the cohort: {some(ids[found.isna()].unique())}."
+            self.notes += [note] * (note not in self.notes)
         return found
 
     def samples(self) -> pd.Series:
@@ -222,28 +223,28 @@ def _keep(outputs: Outputs, kind: str, table: pd.DataFrame) -> None:
         outputs.tables[kind] = pd.concat([outputs.tables.get(kind), matched], ignore_index=True)
 
 
-def _has_predictions(outputs: Outputs) -> bool:
-    columns = (column for table in outputs.patients for column in table)
-    return "survival" in outputs.tables or any(column.startswith(("score", "probability")) for column in columns)
+def _has_column(outputs: Outputs, start: str) -> bool:
+    return any(column.startswith(start) for table in outputs.patients for column in table)
 
 
 def _keep_named_models(outputs: Outputs, tables: list[_Table], classes: Sequence[str]) -> None:
-    """They are baselines beside a run's own scores. A lone model with none beside it is the run's."""
-    if _has_predictions(outputs):
-        for table in tables:
-            scores = table.numbers(table.roles("output", "score", "probability"))
-            ids, models = table.patient_ids()[0], table.texts(table.found["model"])
-            _keep(outputs, "baselines", scores.assign(model=models, patient_id=ids))
-        return
-    for table in tables:
-        models = table.texts(table.found["model"]).dropna().unique()
-        if len(tables) > 1 or (len(models) > 1 and table.patient_ids()[0].dropna().duplicated().any()):
-            raise InputError(
-                f"'{table.name}' has the scores of {some(models)}, and nothing says which model the run is of. Give "
-                "that model's scores in a table of their own, with no 'model' column; the rest are then its baselines."
-            )
-        for kind, part in _patient_tables(table, classes):
+    """Where no other table has the run's scores, the only one with one model a patient does. The rest are baselines."""
+    named = {
+        table: pd.DataFrame({"model": table.texts(table.found["model"]), "patient_id": table.patient_ids()[0]})
+        for table in tables
+    }
+    lone = [table for table in tables if named[table].groupby("patient_id")["model"].nunique().max() <= 1]
+    if len(lone) == 1 and not _has_column(outputs, "score"):
+        del named[lone[0]]
+        for kind, part in _patient_tables(lone[0], classes):
             _keep(outputs, kind, part)
+    for table, rows in named.items():
+        _keep(outputs, "baselines", table.numbers(table.roles("output", "score", "probability")).assign(**rows))
+    if named and not (_has_column(outputs, "score") or _has_column(outputs, "prob") or "survival" in outputs.tables):
+        raise InputError(
+            f"There are scores of {some(outputs.tables['baselines']['model'].unique())}, and nothing says which model "
+            "the run is of. Give its scores in a table with no 'model' column; the rest are then its baselines."
+        )
 
 
 def read_outputs(items: Sequence[Any], cohort: Cohort, classes: Sequence[str], options: ImportOptions) -> Outputs:

@@ -56,11 +56,9 @@ def patient_batches(samples: pd.DataFrame, patient_ids: pd.Index) -> np.ndarray 
     known = samples[samples["batch"].notna() & samples["patient_id"].isin(patient_ids)]
     if known.empty:
         return None
-    cells = known.groupby(["patient_id", "batch"])["cells"].sum().unstack(fill_value=0)
-    cells = cells.reindex(patient_ids, fill_value=0).to_numpy()
-    _, mix, counts = np.unique(cells > 0, axis=0, return_inverse=True, return_counts=True)
-    is_rare = (counts[mix] < _SMALLEST_MIXED_BATCH)[:, None]
-    within = (cells > 0) & (~is_rare | (np.arange(cells.shape[1]) == cells.argmax(axis=1)[:, None]))
-    _, codes, counts = np.unique(within, axis=0, return_inverse=True, return_counts=True)
-    codes = np.where((counts[codes] > 1) & within.any(axis=1), codes, -1)
+    cells = known.groupby(["patient_id", "batch"])["cells"].sum()
+    every = cells.reset_index().groupby("patient_id")["batch"].agg(tuple)
+    main = cells.groupby("patient_id").idxmax().str[1:]
+    batch = every.where(every.groupby(every).transform("size") >= _SMALLEST_MIXED_BATCH, main)
+    codes = pd.factorize(batch[batch.duplicated(keep=False)].reindex(patient_ids))[0]
     return codes if len(np.unique(codes)) > 1 else None

@@ -109,7 +109,7 @@ def details(run: Run) -> list[str]:
     subjects = {
         run.meta["model"]: "On patients it never saw, the model has",
         "means": "Patient means alone have",
-        "clinical": f"The clinical columns alone ({covariates_text(run)}) have",
+        "clinical": f"The clinical columns alone{f' ({covariates_text(run)})' * run.has('models')} have",
     }
     for model, subject in subjects.items():
         if model in ranking.index:
