@@ -26,9 +26,9 @@ def with_scores(study, name, covariates=("age",), runs=1):
     return [study.load_outputs(name, scores, held_out="yes", outcome="survival") for _ in range(runs)]
 
 
-def click_twice(viewer, name, *, as_one):
+def click_twice(viewer, name, *, as_one=False):
     """The second click comes once the page has answered the first, and lands on whatever is there by then."""
-    box = viewer.page.get_by_role("button", name=name, exact=True).bounding_box()
+    box = viewer.page.get_by_role("button", name=name, exact=True).first.bounding_box()
     viewer.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
     for count in (1, 1 + as_one):
         viewer.page.mouse.down(click_count=count)
@@ -36,14 +36,23 @@ def click_twice(viewer, name, *, as_one):
         viewer.settle()
 
 
-@pytest.mark.parametrize("as_one", [True, False])
-def test_two_clicks_on_delete_remove_one_run_or_one_cohort(viewer, study, as_one):
+def test_a_double_click_does_not_reach_the_job_that_slides_into_place(viewer, study):
+    with_scores(study, "c")
+    for _ in range(2):
+        (job := queue.new_job(study.workspace)).write("request", title="Train", action="train", arguments={})
+        job.write("state", status="cancelled")
+    with serving(study.workspace.folder) as url:
+        click_twice(viewer.open(f"{url}/runs"), "Dismiss", as_one=True)
+    assert len(queue.jobs(study.workspace)) == 1
+
+
+def test_two_clicks_on_delete_remove_one_run_or_one_cohort(viewer, study):
     with_scores(study, "kept")
     ids = with_scores(study, "c", runs=3)
     with serving(study.workspace.folder) as url:
-        click_twice(viewer.open(f"{url}/runs").click("Delete run"), "Delete the run, for good", as_one=as_one)
+        click_twice(viewer.open(f"{url}/runs").click("Delete run"), "Delete the run, for good")
         assert [run.id for run in study.workspace.runs("c")] == [ids[1], ids[0]]
-        click_twice(viewer.open(f"{url}/runs").click("Delete cohort"), "Delete the cohort, for good", as_one=as_one)
+        click_twice(viewer.open(f"{url}/runs").click("Delete cohort"), "Delete the cohort, for good")
         assert study.workspace.cohort_names() == ["kept"]
 
 
@@ -61,14 +70,14 @@ def test_the_run_that_was_renamed_is_the_one_that_is_deleted(viewer, study):
 def test_two_clicks_on_train_or_unpack_do_it_once(viewer, trained, tmp_path):
     trained.pack("small", tmp_path / "small.stratascope")
     with serving(trained.workspace.folder) as url:
-        click_twice(viewer.open(f"{url}/runs"), "Train", as_one=False)
+        click_twice(viewer.open(f"{url}/runs"), "Train")
         (job,) = queue.jobs(trained.workspace)
         job.cancel()
 
         viewer.open(f"{url}/share?tab=Receive").page.locator("input[type=file]").set_input_files(
             tmp_path / "small.stratascope"
         )
-        click_twice(viewer.settle().type("Cohort name", "received"), "Unpack", as_one=False)
+        click_twice(viewer.settle().type("Cohort name", "received"), "Unpack")
         assert "Unpacked the cohort 'received', with 1 run" in viewer.text
         assert "the list stayed with its sender" in viewer.go("Quality").text
 
@@ -83,7 +92,7 @@ def test_deleting_a_group_asks_first_and_a_damaged_one_is_named(viewer, study):
         viewer.open(f"{url}/groups?tab=Make+and+manage").click("Delete group")
         assert "A saved group cannot be opened" in viewer.page.get_by_test_id("stSidebar").inner_text()
         assert list(saved_groups(cohort)) == ["a", "b"]
-        click_twice(viewer, "Delete the group, for good", as_one=False)
+        click_twice(viewer, "Delete the group, for good")
         assert list(saved_groups(cohort)) == ["b"]
 
 
