@@ -60,6 +60,13 @@ def test_both_sides_can_be_left_out_and_a_patients_own_copy_goes_alone(study):
     assert study.table("c", "cells")["sample_id"].unique().tolist() == ["P003-A", "P003-B", "P004-A", "P004-B"]
 
 
+def test_of_many_copies_only_the_first_stays(study):
+    cells = small_cohort(patients=2).cells.query("sample_id == 'P001-A'")
+    many = pd.concat([cells.assign(patient_id=f"P{n}", sample_id="core") for n in range(40)])
+    study.import_cohort("c", many, None, ImportOptions(copies="first"))
+    assert study.table("c", "patients")["patient_id"].tolist() == ["P0"]
+
+
 def test_a_tiny_image_under_two_patients(study):
     image = pd.DataFrame({"x": [77, 60.1, 3.7, 12.8], "y": [78, 57.8, 89.2, 75.5], "CD3": [84.9, 56.2, 11.2, 60.7]})
     with pytest.raises(InputError, match="are copies"):

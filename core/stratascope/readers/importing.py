@@ -105,14 +105,13 @@ class _Copies:
     patients: frozenset[str] = frozenset()
     images: frozenset[tuple[str, str]] = frozenset()  # a patient, and a second copy of one of their images
 
-    @classmethod
-    def of(cls, pairs: pd.DataFrame, *, keep_first: bool) -> _Copies:
+    def extended(self, pairs: pd.DataFrame, *, keep_first: bool) -> _Copies:
         is_own = pairs["patient_id"] == pairs["patient_id_copy"]
         sides = ["patient_id_copy"] if keep_first else ["patient_id", "patient_id_copy"]
         images = pairs.loc[is_own, ["patient_id", "sample_id_copy"]].to_numpy()
-        return cls(
-            frozenset(pairs.loc[~is_own, sides].to_numpy().ravel()),
-            frozenset((patient, image.removeprefix(f"{patient}/")) for patient, image in images),
+        return _Copies(
+            self.patients.union(pairs.loc[~is_own, sides].to_numpy().ravel()),
+            self.images.union((patient, image.removeprefix(f"{patient}/")) for patient, image in images),
         )
 
 
@@ -316,10 +315,13 @@ def import_cohort(
                 "secret": secrets.token_hex(),
             }
 
-    try:
-        write(_Copies())
-    except _HasCopies as found:
-        if options.copies not in found.choices:
-            raise
-        write(_Copies.of(found.pairs, keep_first=options.copies == "first"))
-    return Cohort(path)
+    copies = _Copies()
+    while True:  # of many copies of one image, a search may pair only some
+        try:
+            write(copies)
+            return Cohort(path)
+        except _HasCopies as found:
+            more = copies.extended(found.pairs, keep_first=options.copies == "first")
+            if options.copies not in found.choices or more == copies:
+                raise
+            copies = more
