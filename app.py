@@ -2,10 +2,12 @@
 
 import streamlit as st
 from stratascope.errors import InputError
+from stratascope.store.cohort import Cohort
+from stratascope.store.sections import Sections
 from stratascope.ui.access import show_account
 from stratascope.ui.actions import ignore_double_clicks
 from stratascope.ui.guard import gates
-from stratascope.ui.selection import pick_run
+from stratascope.ui.selection import CohortKind, pick_subject
 from stratascope.ui.view import pick_filters
 from stratascope.ui.widgets import plain, take_linked_choices
 
@@ -35,8 +37,18 @@ PAGES = RESULTS | {
         "share": "send",
     },
 }
-# What the theme cannot do: stack columns on a tablet, and keep the count of patients in sight.
+# The pages that are not, or not only, about cohorts of cells.
+COHORT_KINDS: dict[str, list[CohortKind]] = {
+    "expression": [Sections],
+    "sections": [Sections],
+    "calibration": [Cohort, Sections],
+    "share": [Cohort, Sections],
+}
+# What the theme cannot do: put the cohort above the pages, stack columns on a tablet, and keep the count in sight.
 STYLE = """<style>
+[data-testid=stSidebarContent] { display: flex; flex-direction: column }
+[data-testid=stSidebarUserContent] { padding-top: 0; padding-bottom: 0 }
+[data-testid=stSidebarNav] { order: 1 }
 @media (max-width: 1050px) { [data-testid=stColumn] { min-width: min(100%, 340px) } }
 .st-key-count { position: fixed; top: .55rem; right: 12rem; z-index: 999991; width: auto }
 @media print { .st-key-count { display: none } }
@@ -55,7 +67,8 @@ def main() -> None:
     }
     page = st.navigation(sections, expanded=True)
     try:
-        pick_run(shows_results=any(page in sections[section] for section in RESULTS))
+        shows_results = any(page in sections[section] for section in RESULTS)
+        pick_subject(COHORT_KINDS.get(page.url_path, [Cohort]), shows_results=shows_results)
         pick_filters()
         take_linked_choices()
         show_account()

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pandas as pd
-from stratascope.evaluation.crossval import Judged, fit_tasks, fold_judges, fold_tasks
-from stratascope.graphs.build import build_image
-from stratascope.graphs.tissue import Tissue
-from stratascope.outcomes import Classes, Survival, assign_folds
-from stratascope.settings import TrainSettings
+from stratascope.data.outcomes import Classes, Survival, assign_folds
+from stratascope.data.tissue import Features, Tissue
+from stratascope.evaluation.cross_validation import OutOfFold, fitted_folds
+from stratascope.evaluation.tasks import Task, fit_tasks
+from stratascope.models.outcome.spacey import TrainSettings
+from stratascope.models.registry import Estimator
+from stratascope.spatial.patches import build_image
 
 DEFAULTS = TrainSettings()
 
@@ -19,7 +21,8 @@ def tissue_of(simulated):
     images = (
         build_image(n, values=values[rows], xy=xy[rows], cell=rows, cell_type=types[rows]) for n, rows in parts.items()
     )
-    return Tissue.of(images, np.arange(len(parts)))
+    features = Features(list(cells.columns[6:]), sorted(cells["cell_type"].unique()))
+    return Tissue.of(images, np.arange(len(parts)), features)
 
 
 def outcome_of(simulated, column=None):
@@ -30,11 +33,13 @@ def outcome_of(simulated, column=None):
     return Classes(label, tuple(names))
 
 
-def cross_validate(tissue, outcome, seed=0, settings=DEFAULTS):
-    everyone = np.arange(tissue.patients)
-    folds = assign_folds(outcome, settings.folds, np.random.default_rng(seed))
-    tasks = fold_tasks("fold-", tissue, everyone, outcome, folds, [seed])
-    return Judged.of(tissue, fold_judges(tasks, fit_tasks(tasks, settings), everyone))
+def cross_validate(tissue, outcome, seed=0, model=None):
+    """Out-of-fold results with the default settings, without calibration."""
+    everyone, estimator = np.arange(tissue.patients), Estimator.of("outcome", model, {"seed": seed})
+    folds = assign_folds(outcome, DEFAULTS.folds, np.random.default_rng(seed))
+    whole = Task("", estimator, tissue, everyone, outcome, [seed])
+    tasks = [whole.without(folds == fold, "", [seed, fold + 1]) for fold in range(DEFAULTS.folds)]
+    return OutOfFold.aligning(tissue, fitted_folds(tasks, fit_tasks(tasks), everyone))[0]
 
 
 def show(title, table, digits=3):

@@ -7,16 +7,16 @@ import sys
 
 import numpy as np
 import pandas as pd
-from stratascope.evaluation.baselines import perceptron_baseline, summaries
-from stratascope.evaluation.crossval import align, score_each
-from stratascope.graphs.mapping import leiden_and_umap
-from stratascope.outcomes import Classes, Survival
+from stratascope.data.outcomes import Classes, Survival
+from stratascope.models.scaling import Scaling
+from stratascope.models.summaries import summarise
 from stratascope.simulate.cohorts import simulate_cohort
-from stratascope.stats.comparing import best_cut
+from stratascope.spatial.clustering import leiden_and_umap
 from stratascope.stats.covariates import added_value
 from stratascope.stats.cox import hazard_ratios
+from stratascope.stats.cut_points import best_cut
 from stratascope.stats.markers import FDR, differential
-from stratascope.stats.testing import compare_groups, compare_pairs, score_test
+from stratascope.stats.significance import compare_groups, compare_pairs, score_test
 
 from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
 
@@ -50,10 +50,8 @@ def p_values(scenario, seed, label):
     simulated = simulate_cohort(kind, patients=PATIENTS, cells=CELLS, seed=seed, effect=0.7)
     batch = with_batches(simulated, rng) if scenario == "batch" else None
     tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
-    judged = cross_validate(tissue, outcome, seed)
-    score = judged.score[:, 0]
-    embedding = judged.embedding(align(score_each([(judge.model, tissue) for judge in judged.judges]), judged.judges))
-    designs = [summaries(tissue, judge, True) for judge in judged.judges]
+    result = cross_validate(tissue, outcome, seed)
+    score, embedding = result.score[:, 0], result.embedding
 
     def clusters(rows):
         return leiden_and_umap(rows, DEFAULTS.resolution, seed, umap=False)[0]
@@ -68,19 +66,20 @@ def p_values(scenario, seed, label):
         "clusters": between(cluster),
         "clusters, plain test (never shown)": compare_groups(cluster, outcome, 1).p,
         "clusters within a subgroup": between(clusters(embedding[half]), rows=half),
-        "the MLP's clusters": between(clusters(perceptron_baseline(designs, judged.judges, np.empty(0), seed)[1])),
+        "the MLP's clusters": between(clusters(cross_validate(tissue, outcome, seed, "mlp").embedding)),
         "score halves": between(pd.qcut(score, 2, labels=False)),
         "score tertiles": between(pd.qcut(score, 3, labels=False)),
         "a pair of clusters": pairs["p"].tolist(),
         "any pair, after Holm": pairs["p_holm"].min(),
         "a cluster's adjusted ratio": adjusted_p(cluster, covariates, outcome, batch),
         "the score's adjusted ratio": adjusted_p(score, covariates, outcome, batch),
-        "the score": score_test(judged.score, outcome, 2, batch=batch).p,
-        "value added to covariates": added_value(judged.score, outcome, 2, covariates, batch).p,
-        "value added, with gaps": added_value(judged.score, outcome, 2, with_gaps(covariates, rng), batch).p,
+        "the score": score_test(result.score, outcome, 2, batch=batch).p,
+        "value added to covariates": added_value(result.score, outcome, 2, covariates, batch).p,
+        "value added, with gaps": added_value(result.score, outcome, 2, with_gaps(covariates, rng), batch).p,
     }
     if label:
-        means, order = pd.DataFrame(designs[0]["marker mean"]), np.argsort(outcome.label, kind="stable")
+        scaling = Scaling.fit(tissue, result.folds[0].train)
+        means, order = pd.DataFrame(summarise(tissue, "marker mean", scaling)), np.argsort(outcome.label, kind="stable")
         sides = means[outcome.label == 0], means[outcome.label == 1]
         q = differential(*sides, None if batch is None else batch[order])["q"]
         return found | {f"any marker between classes, at FDR {FDR}": q.min()}

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.metrics import roc_auc_score
 from stratascope.evaluation.controls import removal
-from stratascope.evaluation.crossval import explain_all, gather
+from stratascope.evaluation.cross_validation import explain_all
 from stratascope.simulate.cohorts import simulate_cohort, simulate_infiltration
 from stratascope.stats.markers import FDR, differential
 from stratascope.stats.metrics import headline
@@ -18,12 +18,12 @@ SEEDS = (101, 102, 103)
 
 def fitted(simulated, seed, label=None):
     tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
-    judged = cross_validate(tissue, outcome, seed)
-    explained = [one for chunk in explain_all(tissue, judged.judges) for one in chunk]
+    result = cross_validate(tissue, outcome, seed)
+    explained = [one for chunk in explain_all(tissue, result.folds) for one in chunk]
     return (
         tissue,
         outcome,
-        judged,
+        result,
         explained,
         simulated.planted[np.concatenate([image.cell for image in tissue.images()])],
     )
@@ -31,18 +31,18 @@ def fitted(simulated, seed, label=None):
 
 def contact_signal(kind, seed):
     simulated = simulate_cohort(kind, patients=250, seed=seed)
-    tissue, outcome, judged, explained, planted = fitted(simulated, seed)
-    truth, model = headline(simulated.risk[:, None], outcome), headline(judged.score, outcome)
+    tissue, outcome, result, explained, planted = fitted(simulated, seed)
+    truth, model = headline(simulated.risk[:, None], outcome), headline(result.score, outcome)
     nearest = [KDTree(image.xy).query(image.xy, 7)[1] for image in tissue.images()]
     summed = np.concatenate(
         [one.contribution[rows, 0].sum(axis=1) for one, rows in zip(explained, nearest, strict=True)]
     )
     summed, importance = summed[planted != 0], [one.importance for one in explained]
-    important, matched = removal(tissue, judged, outcome, importance, seed, [0.1])["score_change"]
+    important, matched = removal(tissue, result, outcome, importance, seed, [0.1])["score_change"]
     return {
         "true C": truth,
         "spacey C": model,
-        "means C": headline(gather(judged.judges, [one.by_name["means"] for one in judged.scored]), outcome),
+        "means C": headline(result.by_name("means"), outcome),
         "recovered": (model - 0.5) / (truth - 0.5),
         "contribution AUROC": roc_auc_score(planted[planted != 0] > 0, summed),
         "removal ratio": important / matched,
@@ -51,7 +51,7 @@ def contact_signal(kind, seed):
 
 def infiltration(seed):
     simulated = simulate_infiltration(seed=seed)
-    tissue, outcome, judged, explained, planted = fitted(simulated, seed, "label")
+    tissue, outcome, result, explained, planted = fitted(simulated, seed, "label")
     importance, positive = (
         np.concatenate([one.importance for one in explained]),
         outcome.label.repeat(tissue.sizes) == 1,
@@ -61,7 +61,7 @@ def infiltration(seed):
         return importance[cells & (planted > 0)].mean() / importance[cells & (planted < 0)].mean()
 
     ratios = {"positive samples": ratio(positive), "negative samples": ratio(~positive), "all": ratio(planted != 0)}
-    return {"AUROC": headline(judged.score, outcome), **ratios}
+    return {"AUROC": headline(result.score, outcome), **ratios}
 
 
 def markers_between_random_groups(cohorts=1000):

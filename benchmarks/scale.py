@@ -12,13 +12,13 @@ import pandas as pd
 import psutil
 import torch
 from stratascope.api import Study, TrainSettings
+from stratascope.data.tissue import StoredImage, Tissue
 from stratascope.evaluation.parallel import one_thread_each
-from stratascope.graphs.build import build_image
-from stratascope.graphs.tissue import StoredImage, Tissue
 from stratascope.jobs.queue import new_job
-from stratascope.spacey.batches import Inputs
-from stratascope.spacey.network import Network
-from stratascope.spacey.scaling import Scaling
+from stratascope.models.outcome.spacey.batches import Inputs
+from stratascope.models.outcome.spacey.network import Network
+from stratascope.models.scaling import Scaling
+from stratascope.spatial.patches import build_image
 
 from benchmarks.common import show
 from benchmarks.speed.cohorts import large, slides, trained, training_cost, write_cohort

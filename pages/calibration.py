@@ -2,28 +2,27 @@
 
 import numpy as np
 import streamlit as st
+from stratascope.data.outcomes import Classes, Survival
+from stratascope.data.withheld import Withheld
 from stratascope.figures.accuracy import calibration_plot
-from stratascope.outcomes import Classes, Survival
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration, usable_times
 from stratascope.stats.metrics import brier_score, interval, resamples
 from stratascope.stats.survival import kaplan_meier, survival_at
-from stratascope.ui import expression
+from stratascope.ui import spot_accuracy
 from stratascope.ui.comparison import compare_models
 from stratascope.ui.selection import shown_expression_run
-from stratascope.ui.view import start_page
+from stratascope.ui.view import start_run_page
 from stratascope.ui.widgets import chart, choose, plain, stop_with
 
-MAIN_MODELS = ["spacey", "loaded", "means", "contacts", "clinical", "clinical and spacey"]
-
-if expression_run := shown_expression_run(only_if_first=True):
+if expression_run := shown_expression_run():
     st.title("Calibration")
-    expression.calibration(expression_run)
+    spot_accuracy.calibration(expression_run)
     st.stop()
-view = start_page("Calibration", "This page compares the model's predictions with what happened.")
+view = start_run_page("Calibration", "This page compares the model's predictions with what happened.")
 run = view.run
 if run.info is None or "score" not in run.patients:
     stop_with("Calibration needs an outcome, and scores or predicted probabilities.", "import", "Import or load them")
-if isinstance(view.inflation, str):
+if isinstance(view.inflation, Withheld):
     stop_with(
         f"Calibration is a measure of accuracy, which does not hold here: {view.inflation}.", "runs", "See the runs"
     )
@@ -77,4 +76,6 @@ with left:
         st.info("This plot needs predicted survival or class probabilities, and the run has scores alone.")
 with right:
     st.subheader("Beside the baselines")
-    compare_models(view, MAIN_MODELS if run.has("models") else None)
+    quick = [run.meta["model"], *(run.table("baselines")["model"] if run.has("baselines") else ())]
+    clinical = ["clinical", f"clinical and {run.meta['model']}"]
+    compare_models(view, [*quick, *clinical] if run.has("models") else None)

@@ -5,24 +5,21 @@ from dataclasses import replace
 import pandas as pd
 import streamlit as st
 from stratascope.figures.cohort import facet_charts
-from stratascope.stats.comparing import SEARCHED
-from stratascope.stats.filters import MISSING, SAVED, is_continuous, level_filter, levels_of, range_filter
+from stratascope.selection.filters import MISSING, SAVED, is_continuous, level_filter, levels_of, range_filter
+from stratascope.selection.origins import SEARCHED
 from stratascope.ui.grouping import saving_form
-from stratascope.ui.selection import pick_cohort, shown_run
-from stratascope.ui.view import apply_filters, filters, set_filters
+from stratascope.ui.view import filters, set_filters, start_page
 from stratascope.ui.widgets import chart, choose, download, link, plain, stop_with
 
 CHARTS_A_PAGE = 12
 
-st.title("Cohort")
-run, top = shown_run(), st.container(horizontal=True, vertical_alignment="bottom")
-with top:
-    cohort = pick_cohort(first=run.cohort.name if run else None)
-facets, filtered = apply_filters(cohort, run if run and run.cohort.name == cohort.name else None)
+view = start_page("Cohort", "This page charts each clinical column, and sets the filters.", may_be_empty=True)
+cohort, facets, filtered = view.cohort, view.facets, view.filtered
+top = st.container(horizontal=True, vertical_alignment="bottom")
 table = facets.table
 columns = [name for name in table if table[name].notna().any() and name not in ("Score halves", "Score tertiles")]
 if not columns:
-    stop_with("This cohort has no clinical columns to chart.", "quality", "See what it has")
+    stop_with("This cohort has no clinical columns to chart.", "import", "Add some", tab="More columns")
 first = [name for name in columns if facets.origins[name].models or name in cohort.meta["covariates"]]
 columns = list(dict.fromkeys([*first, *columns]))
 pages = {
@@ -32,7 +29,7 @@ pages = {
 with top:
     start = pages[choose("Columns", pages, "columns")] if len(pages) > 1 else 0
     with st.popover("Add an exact filter", icon=":material/filter_alt:"):
-        column = st.selectbox("Column", [*columns, *[SAVED] * bool(facets.saved)])
+        column = st.selectbox("Column", [*columns, *([SAVED] if facets.saved else [])])
         if column != SAVED and is_continuous(table[column]):
             low = st.number_input("From", value=float(table[column].min()), format="%g")
             lines = [range_filter(column, low, st.number_input("To", value=float(table[column].max()), format="%g"))]
@@ -74,5 +71,6 @@ if filters():
     saving_form(cohort, filtered.ids, "; ".join(filters()), origin, "filtered")
 with st.container(horizontal=True, vertical_alignment="center"):
     link("survival", "Their survival")
-    link("map", "On the map")
+    if view.run:
+        link("map", "On the map")
     download(table.loc[filtered.ids].reset_index(), "patients", "These patients as CSV")

@@ -2,19 +2,20 @@
 
 import numpy as np
 import streamlit as st
+from stratascope.data.outcomes import Survival
 from stratascope.figures.accuracy import histogram, removal_plot
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import kaplan_meier_plot
-from stratascope.outcomes import Survival
-from stratascope.stats.findings import METRIC_NAMES, added_text, covariates_text, has_signal, tests_of, verdict
-from stratascope.stats.groups import by_cluster
+from stratascope.results.findings import METRIC_NAMES, added_text, covariates_text, has_signal, tests_of, verdict
+from stratascope.selection.divisions import by_cluster
 from stratascope.stats.metrics import headline_metric
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.store.database import Database
 from stratascope.ui.access import may_change
 from stratascope.ui.comparison import compare_models
-from stratascope.ui.jobs import evaluation_form, watch_run
-from stratascope.ui.view import start_page
+from stratascope.ui.jobs import watch_run
+from stratascope.ui.training import evaluation_form
+from stratascope.ui.view import start_run_page
 from stratascope.ui.widgets import chart, plain, show_table, stop_with, with_interval
 
 CROP_COLUMNS = {
@@ -25,7 +26,7 @@ CROP_COLUMNS = {
     "important_types": "important types, Pearson",
 }
 
-view = start_page("Evidence", "This page tries to explain the result away, with baselines and controls.")
+view = start_run_page("Evidence", "This page tries to explain the result away, with baselines and controls.")
 run = view.run
 if run.info is None or "score" not in run.patients or run.held_out == "no":
     stop_with("Evidence needs an outcome and held-out scores.", "runs", "Train a model")
@@ -55,7 +56,7 @@ if run.has("repeats") and len(repeats := run.table("repeats")) > 1:
     show_table(repeats, "repeats", repeats.rename(columns=METRIC_NAMES))
 
 
-def controls(evidence: Database) -> None:
+def mlp_clusters(evidence: Database) -> None:
     with st.expander(f"The pseudobulk MLP's clusters ({plain(tests['mlp_cluster_p'])})"):
         groups = by_cluster(evidence.table("mlp").set_index("patient_id")["cluster"])
         if isinstance(outcome, Survival):
@@ -63,6 +64,8 @@ def controls(evidence: Database) -> None:
         else:
             chart(class_rates(rates := rates_by_group(groups, outcome)), rates, "mlp")
 
+
+def cell_controls(evidence: Database) -> None:
     st.header("Does the score rest on the important cells?")
     removal = evidence.table("removal")
     important, matched = removal.loc[np.isclose(removal["share"], 0.1), "score_change"]
@@ -78,19 +81,23 @@ def controls(evidence: Database) -> None:
     st.caption("Five crops, each half the width and height, against the whole image.")
     show_table(crops := evidence.table("crops"), "crops", crops.rename(columns=CROP_COLUMNS))
 
+
+def controls(evidence: Database) -> None:
     st.header("Does space matter?")
     metrics, gaps = (
         table[table["metric"] == metric].set_index("model") for table in map(run.metrics, ("metrics", "differences"))
     )
     lead = with_interval(gaps.loc[["positions shuffled"]], "value", "ci_low", "ci_high")[0]
-    real, shuffled = metrics.loc[["spacey", "positions shuffled"], "value"]
+    real, shuffled = metrics.loc[[run.meta["model"], "positions shuffled"], "value"]
     st.markdown(
         f"Trained again with the cells shuffled within each image, the {accuracy} goes from {real:.2f} to "
         f"{shuffled:.2f}: a loss of {lead}."
     )
 
-    if evidence.has("batches") or np.isfinite(evidence.meta["silhouette"]):
+    has_silhouette = np.isfinite(evidence.meta["silhouette"])
+    if evidence.has("batches") or has_silhouette:
         st.header("Does it carry over to another batch?")
+    if has_silhouette:
         st.markdown(
             f"The embedding's batch silhouette is {evidence.meta['silhouette']:.3f}; near 0, batches do not separate."
         )
@@ -110,6 +117,10 @@ def controls(evidence: Database) -> None:
 
 
 if evidence:
+    if evidence.has("mlp"):
+        mlp_clusters(evidence)
+    if evidence.has("removal"):
+        cell_controls(evidence)
     controls(evidence)
 st.header("In one sentence")
 (st.success if has_signal(run) else st.info)(plain(verdict(run)))

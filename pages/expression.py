@@ -7,13 +7,13 @@ from stratascope.figures.patients import distribution, grouped_bars, patient_map
 from stratascope.figures.spots import gene_neighbours, spots_over_image
 from stratascope.figures.tissue import Panel
 from stratascope.readers.genesets import read_gmt
-from stratascope.stats.expression import pathway_enrichment
-from stratascope.stats.findings import expression_findings
-from stratascope.stats.groups import in_order
+from stratascope.results.findings import expression_findings
+from stratascope.selection.divisions import in_order
+from stratascope.stats.agreement import pathway_enrichment
 from stratascope.ui.access import may_change
-from stratascope.ui.expression import heading
-from stratascope.ui.files import pick_files
 from stratascope.ui.selection import labelled_expression_runs, open_run, shown_expression_run
+from stratascope.ui.spot_accuracy import heading
+from stratascope.ui.uploads import pick_files
 from stratascope.ui.widgets import chart, choose, plain, show_table, stop_with, tabs
 
 EXTREMES = 10
@@ -25,7 +25,8 @@ if (run := shown_expression_run()) is None:
     )
 heading(run)
 cohort, spots = run.cohort, run.spots
-spots["domain"] = in_order(spots["domain"].map("Domain {}".format))
+if has_domains := "domain" in spots:
+    spots["domain"] = in_order(spots["domain"].map("Domain {}".format))
 st.markdown(plain(" ".join(expression_findings(run))))
 st.caption(plain(" ".join(run.meta["notes"])))
 if run.has("reliability"):
@@ -71,12 +72,12 @@ if tab in ("Genes", "Domains"):
         review = pd.Series(
             pd.Categorical.from_codes(own["review"] * 1, ["Not flagged", "For a pathologist"]), own.index
         )
-        gate = Panel("Gate: reliance on the domain", own["gate"])
-        views = {
-            "Domains": [Panel("Domain", own["domain"]), gate],
-            "Edge types": [Panel("Main edge type", in_order(spots["kind"])[own.index]), gate],
-            "Spots to review": [Panel("To review", review), Panel("Uncertainty", own["uncertainty"], "importance")],
-        }
+        views = {}
+        if has_domains:
+            gate = Panel("Gate: reliance on the domain", own["gate"])
+            views["Domains"] = [Panel("Domain", own["domain"]), gate]
+            views["Edge types"] = [Panel("Main edge type", in_order(spots["kind"])[own.index]), gate]
+        views["Spots to review"] = [Panel("To review", review), Panel("Uncertainty", own["uncertainty"], "importance")]
         with controls:
             panels = views[choose("Show", views, "show")]
     with controls:
@@ -85,16 +86,14 @@ if tab in ("Genes", "Domains"):
     chart(spots_over_image(own, panels, *picture, ranges), own.drop(columns="section"), "spots")
 elif tab == "Spot map":
     mapped = spots.dropna(subset="umap_1").set_index("spot_id")
-    colours = {
-        "Domain": mapped["domain"],
-        "Section": in_order(mapped["section_id"]),
-        "Edge type": in_order(mapped["kind"]),
-        "Uncertainty": mapped["uncertainty"],
-    }
+    colours = {"Domain": mapped["domain"], "Edge type": in_order(mapped["kind"])} if has_domains else {}
+    colours |= {"Section": in_order(mapped["section_id"]), "Uncertainty": mapped["uncertainty"]}
     values = colours[choose("Colour by", colours, "colour", width=320)]
     st.caption(f"{len(mapped):,} of the {len(spots):,} spots, by their predicted landmark genes.")
     chart(patient_map(mapped, values), mapped.reset_index(), "spot-map")
 elif tab == "Markers":
+    if not has_domains:
+        stop_with("This run's model finds no domains, so there are no markers of them.")
     markers = run.table("markers")
     top = markers.sort_values(["domain", "z"], ascending=[True, False]).groupby("domain").head(6)["gene"].unique()
     profile = markers.pivot(index="domain", columns="gene", values="z")[top].rename(index="Domain {}".format)
@@ -105,7 +104,7 @@ elif tab == "Best and worst":
         stop_with("These sections have no measured expression to compare with.")
     genes = (
         run.table("scores")
-        .query("model == 'daew' and metric == 'gene_pcc'")
+        .loc[lambda rows: (rows["model"] == run.meta["model"]) & (rows["metric"] == "gene_pcc")]
         .groupby("gene")["value"]
         .agg(pcc="mean", sections="count")
     )

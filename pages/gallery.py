@@ -1,5 +1,6 @@
 """Each group's weightiest regions, side by side."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -7,21 +8,25 @@ import plotly.graph_objects as go
 import streamlit as st
 from stratascope.figures.cohort import region_gallery
 from stratascope.figures.raster import Canvas, region_window, spacing_of
-from stratascope.figures.tissue import layers_of, panel_of
-from stratascope.stats.regions import top_regions
+from stratascope.figures.tissue import Layers
+from stratascope.results.regions import top_regions
+from stratascope.store.cohort import Cohort
+from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run
-from stratascope.ui.cached import remembered
+from stratascope.ui.cached import cached
 from stratascope.ui.grouping import onward, pick_grouping
-from stratascope.ui.view import start_page
+from stratascope.ui.view import start_run_page
 from stratascope.ui.widgets import chart, choose, go_to, stop_with
 
 REGIONS_A_GROUP = 4
 PIXELS = 300
 
 
-@remembered
-def drawn(run: Run, regions: pd.DataFrame, title: str) -> dict[str, Any]:
-    cells, canvases, parts = run.sample_cells(regions["sample"], ["region", layers_of(run)[title][0]]), [], []
+@cached
+def drawn(cohort: Cohort, run: Run, regions: pd.DataFrame, title: str, colours: Mapping[str, str]) -> dict[str, Any]:
+    """`colours` are the cohort's, and here only so that a change draws it again."""
+    layers = Layers(cohort, run)
+    cells, canvases, parts = layers.cells(regions["sample"], [title], "region"), [], []
     for region in regions.itertuples():
         own = cells[cells["sample"] == region.sample]
         spacing = spacing_of(xy := own[["x", "y"]].to_numpy())
@@ -29,14 +34,14 @@ def drawn(run: Run, regions: pd.DataFrame, title: str) -> dict[str, Any]:
         canvases.append(Canvas(xy[inside], window, spacing, PIXELS))
         parts.append(own[inside].assign(within=own["region"] == region.region))
     shown = pd.concat(parts)
-    return region_gallery(regions, canvases, panel_of(run, shown, title), shown["within"].to_numpy(bool)).to_dict()
+    return region_gallery(regions, canvases, layers.panel(shown, title), shown["within"].to_numpy(bool)).to_dict()
 
 
-view = start_page("Gallery", "This page shows the regions that weigh most in each group of patients.")
+view = start_run_page("Gallery", "This page shows the regions that weigh most in each group of patients.")
 run = view.run
 if not run.has("regions"):
     stop_with("This page needs cell or edge importance.", "import", "Load outputs")
-layers = layers_of(run)
+layers = Layers(view.cohort, run).columns
 with st.container(horizontal=True):
     grouping = pick_grouping(view)
     title = choose("Colour by", layers, "layer", index=list(layers).index("Cell type") if "Cell type" in layers else 0)
@@ -47,7 +52,7 @@ regions["caption"] = regions["sample_id"] + effects
 st.caption(
     "A region, outlined, is a patch of touching important cells. Each patient gives at most one. Click one to open it."
 )
-figure = go.Figure(drawn(run, regions, title))
+figure = go.Figure(drawn(view.cohort, run, regions, title, preferences_of(view.cohort).colours))
 table = regions.drop(columns=["sample", "caption"])
 for point in chart(figure, table, "gallery", on_select="rerun", selection_mode="points").selection.points:
     region = regions.iloc[point["customdata"]]

@@ -5,21 +5,23 @@ from functools import partial
 
 import pandas as pd
 import streamlit as st
+from stratascope.data.withheld import Withheld
 from stratascope.errors import some
 from stratascope.figures.patients import distribution, make_up_bars
-from stratascope.stats.comparing import BY_OUTCOME, batches_for, clinical_differences, inflation_of
-from stratascope.stats.filters import is_continuous
-from stratascope.stats.groups import make_up
+from stratascope.selection.clinical_differences import clinical_differences
+from stratascope.selection.divisions import make_up
+from stratascope.selection.filters import is_continuous
+from stratascope.selection.origins import BY_OUTCOME, batches_for, inflation_of
 from stratascope.store.groups import Origin, delete_group
 from stratascope.ui.access import may_change, workspace_to_change
 from stratascope.ui.grouping import onward, pick_grouping, saving_form
 from stratascope.ui.view import groups_of, session_groups, start_page
 from stratascope.ui.widgets import chart, choose, confirm_deletion, link, plain, show_table, stop_with, tabs
 
-MOST_PASTED = 2_000_000
+MAX_PASTED = 2_000_000
 
 view = start_page("Groups", "This page makes groups of patients, and compares them.")
-cohort = view.run.cohort
+cohort, run = view.cohort, view.run
 
 
 def pasted_ids(text: str) -> tuple[pd.Index, list[str]]:
@@ -43,14 +45,15 @@ def forget(name: str) -> None:
 def make() -> None:
     with st.container(horizontal=True):
         link("cohort", "By filter, on the Cohort page")
-        link("map", "By lasso, on the Map", lasso="true")
-    patients, unknown = pasted_ids(st.text_area("Or paste patients' ids", max_chars=MOST_PASTED))
+        if run:
+            link("map", "By lasso, on the Map", lasso="true")
+    patients, unknown = pasted_ids(st.text_area("Or paste patients' ids", max_chars=MAX_PASTED))
     if unknown:
         st.error(plain(f"The cohort has no patient {some(unknown)}."))
     elif len(patients):
         origins = {
             "Without outcomes or the model": Origin(),
-            "From this model's scores or clusters": Origin(models=(view.run.held_out,)),
+            **({"From this model's scores or clusters": Origin(models=(run.held_out,))} if run else {}),
             "With outcomes in sight": Origin(untestable=BY_OUTCOME),
         }
         saving_form(cohort, patients, "pasted ids", origins[st.radio("How were they chosen?", origins)], "pasted")
@@ -71,17 +74,17 @@ def compare() -> None:
         grouping = pick_grouping(view)
     sizes = grouping.groups.value_counts(sort=False).loc[lambda count: count > 0]
     st.markdown(plain(" · ".join(f"{name}: {count:,}" for name, count in sizes.items())))
-    onward(grouping, None, "survival", "markers", "gallery")
+    onward(grouping, None, "survival", "markers", *(["gallery"] if run else []))
     clinical = view.clinical.drop(columns=[*cohort.survival_columns, *grouping.origin.columns], errors="ignore")
-    inflation = inflation_of(grouping.origin, cohort, view.run.info)
+    inflation = inflation_of(grouping.origin, cohort, run.info if run else None)
     batch = batches_for(grouping.origin, cohort, clinical.index)
     if (table := clinical_differences(clinical, grouping.groups, inflation, batch)).empty:
         stop_with("There is no other clinical column to compare them in.")
     left, right = st.columns(2)
     with left:
         show_table(table, "clinical-differences", table.rename(columns={"q": "FDR"}))
-        withheld = f" No p-values: {inflation}." if isinstance(inflation, str) else ""
-        within = " They compare patients within batches." * (batch is not None)
+        withheld = f" No p-values: {inflation}." if isinstance(inflation, Withheld) else ""
+        within = " They compare patients within batches." if batch is not None else ""
         st.caption(f"Survival, and the columns that chose the patients, are not tested here.{withheld or within}")
     with right:
         values = clinical[choose("Clinical column", table["column"], "column")]
@@ -93,4 +96,4 @@ def compare() -> None:
 
 
 forms = {"Compare": compare, "Make and manage": make}
-forms[tabs(list(forms))]()
+forms[tabs(list(forms) if view.facets.can_group else list(forms)[1:])]()

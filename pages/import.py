@@ -1,4 +1,4 @@
-"""Bring in a cohort, or a model's outputs."""
+"""Bring in a cohort, more columns for one, or a model's outputs."""
 
 import re
 from dataclasses import asdict
@@ -7,19 +7,21 @@ from pathlib import Path
 
 import streamlit as st
 from stratascope.errors import Ambiguous, InputError
-from stratascope.readers.importing import Inputs, import_cohort, inspect_inputs
+from stratascope.readers.cohort_import import Inputs, import_cohort, inspect_inputs
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import read_outputs
-from stratascope.settings import TrainSettings
+from stratascope.readers.tables import as_text
 from stratascope.store.sections import Sections
 from stratascope.ui import section_forms
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.actions import add_cohort_once
-from stratascope.ui.files import pick_files
-from stratascope.ui.import_form import Questions, confirm_columns, confirm_outcomes
-from stratascope.ui.jobs import new_job, start_training, watch
-from stratascope.ui.selection import pick_cohort
+from stratascope.ui.import_form import Questions, check_outcomes_named, confirm_columns, confirm_outcomes
+from stratascope.ui.jobs import new_job, watch
+from stratascope.ui.selection import shown_cohort
+from stratascope.ui.training import offer_training
+from stratascope.ui.uploads import pick_files
 from stratascope.ui.widgets import link, plain, show_table, tabs
+from stratascope.workflows.adding import add_columns, patients_table
 
 HELD_OUT = {
     "unknown": "I do not know",
@@ -33,16 +35,14 @@ def report(name: str) -> None:
     cohort = workspace().cohort(name)
     st.success(plain(f"Imported '{name}'. {cohort.meta['notes'][0]}"))
     st.markdown("\n".join(f"- {plain(note)}" for note in cohort.meta["notes"][1:]))
-    for warning in cohort.meta["warnings"]:
+    for warning in cohort.cautions:
         st.warning(plain(warning))
     with st.expander("Who matched, and who did not"):
         show_table(cohort.samples[["patient_id", "sample_id", "cells"]], "matched")
         show_table(cohort.table("left_out"), "left-out")
+    offer_training(cohort)
     with st.container(horizontal=True):
-        for outcome in cohort.outcomes if len(cohort.samples) else ():
-            if st.button(plain(f"Train on {outcome}"), type="primary"):
-                start_training(name, outcome, TrainSettings())
-                st.switch_page("pages/runs.py")
+        link("overview", "Explore it", cohort=name)
         link("quality", "Check its quality", cohort=name)
 
 
@@ -89,8 +89,7 @@ def cohort_form() -> None:
     suggestion = re.sub(r"[^\w-]+", "-", (clinical or cells[0]).stem)[:60].strip("-")
     name = st.text_input("Cohort name", suggestion, key=f"{files}-cohort", width=400).strip()
     if st.button("Import", type="primary"):
-        if not all(all(row) for row in [*options.survival, *options.survival_dates]):
-            raise InputError("Each survival outcome needs a name and all its columns.")
+        check_outcomes_named(options)
         try:
             with st.spinner("Reading the files", show_time=True):
                 add = partial(import_cohort, workspace_to_change(), name, cells, clinical, options)
@@ -108,9 +107,8 @@ def outputs_form() -> None:
     st.caption(
         "Embeddings, scores, clusters, predicted survival, or cell or edge importance, for a cohort that is imported."
     )
-    with st.container(horizontal=True):
-        cohort = pick_cohort()
-        outcome = st.selectbox("The outcome that they predict", cohort.outcomes)
+    cohort = shown_cohort()
+    outcome = st.selectbox(plain(f"The outcome of '{cohort.name}' that they predict"), cohort.outcomes, width=400)
     columns = (
         "Recognised by their columns: patient_id with score, cluster or embedding_1...; sample_id and "
         "cell_id with importance."
@@ -135,6 +133,42 @@ def outputs_form() -> None:
     watch(lambda request: request["action"] == "load_outputs")
 
 
+def columns_form() -> None:
+    cohort = shown_cohort()
+    st.caption(
+        plain(
+            f"Add to '{cohort.name}': newer follow-up or other columns by patient, or cell types by sample and "
+            "cell id. A value replaces the old one, a blank changes nothing, and runs keep what they used."
+        )
+    )
+    file = next(iter(pick_files("A table", "columns", many=False)), None)
+    questions = Questions(key := str(hash((cohort.identity, file))))
+    options, columns = questions.answers(ImportOptions()), as_text(cohort.clinical)
+    try:
+        if file and (given := patients_table(file, options)) is None:
+            columns = None
+        elif file and given is not None:
+            st.dataframe(given.head(5), hide_index=True)
+            columns = given.join(columns.drop(columns=list(given), errors="ignore").reset_index(drop=True), how="outer")
+        if columns is not None:
+            st.subheader("New outcomes, if any")
+            options = confirm_outcomes(columns, options, key, guess=False)
+        if st.button("Add", type="primary"):
+            check_outcomes_named(options)
+            with st.spinner("Reading the table", show_time=True):
+                notes = add_columns(workspace_to_change(), cohort.name, file, options)
+            st.success(plain(f"Added to '{cohort.name}'."))
+            st.markdown("\n".join(f"- {plain(note)}" for note in notes))
+            link("cohort", "See the cohort")
+    except Ambiguous as error:
+        if questions.add(error):
+            st.rerun()
+        st.error("Answer the question below, then add again.")
+    except InputError as error:
+        st.error(plain(error))
+    questions.ask()
+
+
 def sections_form() -> None:
     section_forms.import_form()
     watch(lambda request: request["action"] == "import_sections")
@@ -144,5 +178,10 @@ def sections_form() -> None:
 
 st.title("Import")
 stop_unless_may_change()
-forms = {"A cohort": cohort_form, "A model's outputs": outputs_form, "Sections": sections_form}
+forms = {
+    "A cohort": cohort_form,
+    "More columns": columns_form,
+    "A model's outputs": outputs_form,
+    "Sections": sections_form,
+}
 forms[tabs(list(forms))]()

@@ -3,16 +3,24 @@
 import pandas as pd
 import streamlit as st
 from stratascope.figures.patients import make_up_bars, patient_map
-from stratascope.stats.comparing import BY_OUTCOME
-from stratascope.stats.groups import as_colours, by_cluster, by_column, colourings, groupable, make_up, subgroup_name
+from stratascope.selection.divisions import (
+    as_colours,
+    by_cluster,
+    by_column,
+    colourings,
+    groupable,
+    make_up,
+    subgroup_name,
+)
+from stratascope.selection.origins import BY_OUTCOME
 from stratascope.store.groups import Origin
 from stratascope.ui.access import may_change
 from stratascope.ui.grouping import Grouping, onward, saving_form, say_if_one_cluster
 from stratascope.ui.jobs import start_on_run, watch_run
-from stratascope.ui.view import start_page
+from stratascope.ui.view import start_run_page
 from stratascope.ui.widgets import chart, choose, go_to, stop_with, switch
 
-view = start_page("Map", "This page places each patient near those whose tissue the model sees as alike.")
+view = start_run_page("Map", "This page places each patient near those whose tissue the model sees as alike.")
 run, patients, clinical = view.run, view.patients, view.clinical
 if "umap_1" not in patients:
     stop_with("The map needs embeddings of at least six patients, or UMAP coordinates.", "import", "Load outputs")
@@ -41,7 +49,7 @@ if selection.lasso:
     drawn = Origin(seen, (run.held_out,), BY_OUTCOME if colour in of_outcome else None)
     if within:
         drawn |= view.facets.origins[subgroup_name(subgroups[within])]
-    saving_form(run.cohort, picked, f"drawn on the map of {run.title}", drawn | view.filtered.origin, "drawn")
+    saving_form(view.cohort, picked, f"drawn on the map of {run.title}", drawn | view.filtered.origin, "drawn")
 elif len(picked):
     if len(own := run.cohort.samples_of(picked[:1])):
         go_to("tissue", sample=own.at[own["cells"].idxmax(), "sample_id"])
@@ -61,7 +69,7 @@ if columns and run.has("embedding") and may_change():
     with st.expander("Cluster again within a subgroup"), st.container(horizontal=True, vertical_alignment="bottom"):
         column = st.selectbox("Subgroup column", columns)
         value = st.selectbox(
-            "Value", list(by_column(run.cohort.clinical.loc[run.patients.index, column]).cat.categories)
+            "Value", list(by_column(view.cohort.clinical.loc[run.patients.index, column]).cat.categories)
         )
         if st.button("Cluster this subgroup"):
             start_on_run("Cluster a subgroup", "cluster_subgroup", run, column=column, value=value)

@@ -6,37 +6,57 @@ from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
 from stratascope.stats.covariates import patient_batches
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
-from stratascope.stats.testing import NOT_HELD_OUT, SMALLEST_GROUP
-from stratascope.ui.grouping import compartments, onward, pick_grouping, say_if_one_cluster
+from stratascope.stats.significance import NOT_HELD_OUT, SMALLEST_GROUP
+from stratascope.ui.grouping import onward, pick_grouping, say_if_one_cluster
+from stratascope.ui.preferences import compartments
 from stratascope.ui.view import start_page
 from stratascope.ui.widgets import chart, choose, link, plain, show_table, stop_with, tabs
 
 OTHERS = "all others"
-MOST_DRAWN = 50
+MAX_DRAWN = 50
 EXAMPLES = 4
 
 view = start_page("Markers", "This page shows the markers and cell types that set groups of patients apart.")
 run = view.run
-if not run.has("profiles"):
+if view.cohort.samples.empty:
     stop_with("This cohort has no cells, so there are no markers to compare.", "import", "Import cells")
-cohort, profiles = run.cohort, run.table("profiles")
+explained = run is not None and run.has("cells")
+
+if not view.facets.can_group:
+    cohort = view.cohort
+    values = (
+        marker_means(cohort.profiles, cohort.markers)
+        if cohort.markers
+        else type_shares(cohort.profiles, cohort.cell_types)
+    )
+    profile = group_profile(values, values.index.to_series()).reindex(view.ids)
+    st.caption(f"There is nothing to group patients by, so each has a row. The CSV goes on past {MAX_DRAWN} of them.")
+    chart(heatmap(profile.iloc[:MAX_DRAWN, :MAX_DRAWN], "SD"), profile.reset_index(), "profile")
+    link("import", "Add clinical columns", tab="More columns")
+    st.stop()
+
 with st.container(horizontal=True):
     grouping = pick_grouping(view)
     sizes = grouping.groups.value_counts(sort=False).loc[lambda count: count > 0]
     testable = np.flatnonzero(np.minimum(sizes, sizes.sum() - sizes) >= SMALLEST_GROUP)
     group = choose("Compare", sizes.index, "compare", index=int(testable[-1]) if len(testable) else len(sizes) - 1)
     other = choose("With", [OTHERS, *sizes.index.drop(group)], "with")
-    in_regions = choose("Among", ["Important regions"] * run.has("cells") + ["All cells"], "cells") != "All cells"
+    in_regions = explained and choose("Among", ["Important regions", "All cells"], "cells") != "All cells"
 say_if_one_cluster(run)
+if run and (in_regions or run.cohort.labels == view.cohort.labels):  # a run has summed its cells already
+    cohort, profiles = run.cohort, run.table("profiles")
+else:
+    with st.spinner("Reading the cells"):
+        cohort, profiles = view.cohort, view.cohort.profiles
 if in_regions:
     profiles = profiles[profiles["important"]]
 
-of_markers = tabs(["Markers"] * bool(cohort.markers) + ["Cell types"] * bool(cohort.cell_types)) == "Markers"
+of_markers = tabs((["Markers"] if cohort.markers else []) + (["Cell types"] if cohort.cell_types else [])) == "Markers"
 if of_markers:
     types = None
     if cohort.cell_types:
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            place, compartment_of = st.container(width=260), compartments(run)
+            place, compartment_of = st.container(width=260), compartments(cohort)
             with place:
                 if within := choose(
                     "Within", sorted(set(compartment_of)), "within", index=None, placeholder="All compartments"
@@ -52,7 +72,7 @@ against = groups.notna() & (groups != group) if other == OTHERS else groups == o
 sides = values[groups == group], values[against]
 table = differential(*sides, batch := patient_batches(cohort.samples, sides[0].index.append(sides[1].index)))
 by_model = bool(grouping.origin.models) or in_regions
-if withheld := "no" in (*grouping.origin.models, *[run.held_out] * in_regions):
+if withheld := "no" in (*grouping.origin.models, run.held_out if run and in_regions else None):
     table[["p", "q"]] = np.nan
 if by_model:
     st.caption(
@@ -64,11 +84,13 @@ left, right = st.columns(2)
 with left:
     st.subheader(plain(f"{group} against {other}"))
     if table[["q", "difference"]].notna().all(axis=1).any():
-        method = "rank-sum tests on patients" + " within batches" * (batch is not None)
+        method = "rank-sum tests on patients" + (" within batches" if batch is not None else "")
         st.caption(f"{(table['q'] < FDR).sum()} of {table['q'].count()} differ at FDR {FDR}, by {method}.")
         chart(volcano(table, group, other), table, "volcano")
     else:
-        needed = f"each side needs {SMALLEST_GROUP} patients" + ", and a batch that holds both" * (batch is not None)
+        needed = f"each side needs {SMALLEST_GROUP} patients" + (
+            ", and a batch that holds both" if batch is not None else ""
+        )
         st.caption(f"No p-values: {NOT_HELD_OUT if withheld else needed}.")
         largest = table.head(15).rename(columns={"feature": "name", "difference": "value"}).assign(series=group)
         chart(grouped_bars(largest, "Standardised difference", ".1f"), table, "differences")
@@ -84,18 +106,16 @@ best = samples.sort_values("own", ascending=False).drop_duplicates("patient_id")
 with st.container(horizontal=True, vertical_alignment="center", key="examples"):
     st.caption(plain(f"The samples of {group} with most {feature}:"), width="content")
     for sample_id in best.reindex(highest.index).dropna():
-        link(
-            "tissue", plain(sample_id), sample=sample_id, left=layer, right="Importance" if run.has("cells") else layer
-        )
-    if run.has("regions"):
+        link("tissue", plain(sample_id), sample=sample_id, left=layer, right="Importance" if explained else layer)
+    if run and run.has("regions"):
         link("gallery", "Top regions", layer=layer, **grouping.address)
 onward(grouping, group, "survival", "groups")
 
 st.subheader("Each group's profile")
-if len(table) > MOST_DRAWN:
-    st.caption(f"The {MOST_DRAWN} that differ most. The CSV has all.")
+if len(table) > MAX_DRAWN:
+    st.caption(f"The {MAX_DRAWN} that differ most. The CSV has all.")
 profile = group_profile(values, groups)[table["feature"]]
-drawn = table.head(MOST_DRAWN).sort_values("difference")["feature"]
+drawn = table.head(MAX_DRAWN).sort_values("difference")["feature"]
 chart(heatmap(profile[drawn], "SD"), profile.T.rename_axis("feature").reset_index(), "profile")
 with st.expander("All differences"):
     show_table(table, "tests", table.rename(columns={"q": "FDR", "difference": "standardised difference"}))

@@ -2,19 +2,19 @@
 
 import pandas as pd
 import streamlit as st
+from stratascope.data.outcomes import Survival
 from stratascope.figures.survival import patient_curve_plot
-from stratascope.figures.tissue import Overlays, layers_of, panel_of, tissue_plot
-from stratascope.outcomes import Survival
+from stratascope.figures.tissue import Layers, Overlays, important_cells, tissue_plot
+from stratascope.results.patient_risk import firmness, similar_patients
+from stratascope.selection.divisions import risk_groups
 from stratascope.stats.calibration import usable_times
-from stratascope.stats.groups import risk_groups
-from stratascope.stats.risk import firmness, similar_patients
 from stratascope.stats.survival import kaplan_meier, survival_at
 from stratascope.store.underlays import underlay_of
-from stratascope.ui.clinical import named_times, start_clinical_page
+from stratascope.ui.clinicians import named_times, start_clinical_page
 from stratascope.ui.widgets import chart, choose, download, link, plain, stop_with
 
 SHEET_PIXELS = 690
-MOST_FACTS = 6
+MAX_FACTS = 6
 FIRM = 0.9
 PRINTING = """<style>@page { margin: 10mm } @media print {
   header, [data-testid=stSidebar], .st-key-controls, [class*=st-key-saving-], .modebar { display: none !important }
@@ -35,10 +35,10 @@ with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
     if len(samples):
         link("tissue", "Explore the tissue", sample=samples["sample_id"].iat[0])
     st.html(PRINT_BUTTON, width="content", unsafe_allow_javascript=True)
-sheet, groups, covariates = st.container(width=SHEET_PIXELS), risk_groups(run), run.covariates[:MOST_FACTS]
+sheet, groups, covariates = st.container(width=SHEET_PIXELS), risk_groups(run), run.covariates[:MAX_FACTS]
 facts = [
     f"{name} {value:g}" if isinstance(value, float) else f"{name} {value}"
-    for name, value in cohort.clinical.loc[patient_id, covariates].dropna().items()
+    for name, value in run.clinical.loc[patient_id, covariates].dropna().items()
 ]
 sheet.subheader(plain(f"{patient_id}: {groups[patient_id]}" if signal else patient_id))
 if facts:
@@ -78,19 +78,18 @@ def prediction() -> None:
 
 
 def tissue() -> None:
-    layers = layers_of(run)
-    signed = [title for title, (_, kind) in layers.items() if kind == "signed"][-1:] if signal else []
-    titles = [*signed, next(title for title, (_, kind) in layers.items() if kind == "marker")]
-    cells = run.sample_cells(samples.index[:1], ["cell_id", "important", *(layers[title][0] for title in titles)])
-    panels = [panel_of(run, cells, title) for title in titles]
-    outlined = cells["important"].eq(True).to_numpy(bool, na_value=False) if signed else None
+    layers = Layers(view.cohort, run)
+    signed = layers.of_kind("signed")[-1:] if signal else []
+    titles = [*signed, layers.of_kind("marker")[0]]
+    cells = layers.cells(samples.index[:1], titles, "cell_id", "important")
+    panels, outlined = [layers.panel(cells, title) for title in titles], important_cells(cells) if signed else None
     figure = tissue_plot(
         cells, panels, Overlays(outlined, underlay=underlay_of(cohort, samples.index[0])), panel_pixels=250
     )
     table = pd.concat([cells[["cell_id", "x", "y"]], *(panel.values.rename(panel.title) for panel in panels)], axis=1)
     chart(figure.update_layout(legend_font_size=9), table, "patient-tissue")
     what = "the chance" if run.meta["classes"] else "risk"
-    key = f" Orange cells raise {what} and blue cells lower it; the outlined regions weigh most." * len(signed)
+    key = f" Orange cells raise {what} and blue cells lower it; the outlined regions weigh most." if signed else ""
     st.caption(
         plain(
             f"The image {samples['sample_id'].iat[0]}, the largest of {len(samples)}.{key}".replace(
@@ -114,7 +113,7 @@ def similar() -> None:
             else f"{'event' if row.event else 'event-free'} at {row.time:g} {unit}"
             for row in rows.itertuples()
         ]
-    table = table.join(cohort.clinical[covariates[:3]], rsuffix=" ")
+    table = table.join(run.clinical[covariates[:3]], rsuffix=" ")
     texts = table.map(
         lambda value: "" if pd.isna(value) else plain(f"{value:g}" if isinstance(value, float) else value)
     )

@@ -1,39 +1,30 @@
-"""A cohort as it was imported."""
+"""What a cohort holds, and what its import left out."""
 
 import pandas as pd
 import streamlit as st
 from stratascope.figures.accuracy import histogram, quantile_boxes
-from stratascope.outcomes import Survival
-from stratascope.settings import TrainSettings
-from stratascope.stats.survival import kaplan_meier, median_survival
+from stratascope.models.base_settings import OutcomeSettings
 from stratascope.ui.cached import marker_quantiles
-from stratascope.ui.selection import pick_cohort, shown_run
-from stratascope.ui.view import apply_filters, filters
-from stratascope.ui.widgets import chart, choose, plain, show_table
+from stratascope.ui.cohort_summary import outcome_summary, show_counts
+from stratascope.ui.view import filters, start_page
+from stratascope.ui.widgets import chart, choose, link, plain, show_table
 
-st.title("Quality")
-with st.container(width=400):
-    cohort = pick_cohort()
-run = shown_run()
-ids = apply_filters(cohort, run if run and run.cohort.name == cohort.name else None)[1].ids
-clinical = cohort.clinical.loc[ids] if filters() else cohort.clinical
+view = start_page("Quality", "This page shows what was imported, and what is missing.", may_be_empty=True)
+cohort = view.cohort
+clinical = view.clinical if filters() else cohort.clinical
 samples = cohort.samples_of(clinical.index)
-counts = {"Patients": len(clinical), "Images": len(samples), "Cells": samples["cells"].sum()}
-counts |= {"Markers": len(cohort.markers), "Cell types": len(cohort.cell_types)}
-with st.container(horizontal=True):
-    for label, count in counts.items():
-        st.metric(label, f"{count:,}", border=True, width="content")
-if cohort.meta["simulated"]:
-    st.badge("Simulated data", color="orange")
-for warning in cohort.meta["warnings"]:
+show_counts(cohort, clinical.index)
+for warning in cohort.cautions:
     st.warning(plain(warning))
 
 left, right = st.columns(2)
 if len(samples):
     with left:
         st.subheader("Cells per image")
-        small = (samples["cells"] < TrainSettings.min_cells).sum()
-        st.caption(f"Images with under {TrainSettings.min_cells} cells, which training leaves out by default: {small}.")
+        small = (samples["cells"] < OutcomeSettings.min_cells).sum()
+        st.caption(
+            f"Images with under {OutcomeSettings.min_cells} cells, which training leaves out by default: {small}."
+        )
         chart(
             histogram(samples["cells"], "Cells", "Images"),
             samples[["sample_id", "patient_id", "batch", "cells"]],
@@ -48,23 +39,11 @@ if cohort.markers and len(samples):
         st.caption("Of up to half a million cells, evenly spread.")
 
 st.subheader("Follow-up and events")
-rows = []
-for info in cohort.outcomes.values():
-    known, outcome = cohort.outcome(info, clinical.index)
-    row = {"outcome": info.name, "patients": len(known), "missing": len(clinical) - len(known)}
-    if not isinstance(outcome, Survival):
-        row["classes"] = ", ".join(f"{name}: {(outcome.label == n).sum()}" for n, name in enumerate(outcome.names))
-    elif len(known):
-        follow_up = median_survival(kaplan_meier(Survival(outcome.time, ~outcome.event)))[0]
-        row |= {
-            "events": outcome.event.sum(),
-            "median follow-up": f"{follow_up:,.1f} {info.unit or ''}".replace("nan", "not reached"),
-        }
-    rows.append(row)
-if rows:
-    show_table(pd.DataFrame(rows).convert_dtypes(), "outcomes")
+if cohort.outcomes:
+    show_table(outcome_summary(cohort, clinical.index), "outcomes")
 else:
-    st.info("This cohort has no outcome. It can be scored on the Predict page, but not trained on.")
+    st.info("This cohort has no outcome. It can be explored and scored, but not trained on.")
+    link("import", "Add an outcome", tab="More columns")
 
 left, right = st.columns(2)
 with left:
@@ -91,5 +70,5 @@ with right:
         st.markdown("Not known here: this cohort came in a pack, and the list stayed with its sender.")
     else:
         st.markdown("Nothing.")
-with st.expander("The import's notes"):
+with st.expander("Notes on the import and on additions"):
     st.markdown("\n".join(f"- {plain(note)}" for note in cohort.meta["notes"]))

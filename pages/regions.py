@@ -6,26 +6,27 @@ import pandas as pd
 import streamlit as st
 from stratascope.figures.markers import heatmap
 from stratascope.figures.patients import grouped_bars
-from stratascope.stats.regions import by_patient, important_against_all, mean_over_patients
+from stratascope.results.regions import by_patient, important_against_all, mean_over_patients
 from stratascope.store.run import Run
 from stratascope.ui.access import may_change
-from stratascope.ui.cached import remembered
-from stratascope.ui.grouping import compartments, pick_grouping
+from stratascope.ui.cached import cached
+from stratascope.ui.grouping import pick_grouping
 from stratascope.ui.jobs import start_on_run, watch_run
-from stratascope.ui.view import start_page
+from stratascope.ui.preferences import compartments
+from stratascope.ui.view import start_run_page
 from stratascope.ui.widgets import chart, choose, choose_many, download, link, stop_with, tabs
 
-MOST_RANKED = 40
+MAX_RANKED = 40
 
 
 def _measured(run: Run, measure: str, *arguments: object) -> pd.DataFrame:
     return by_patient(run, methodcaller(measure, *arguments))
 
 
-measured = remembered(_measured, "Reading the cells")
+measured = cached(_measured, "Reading the cells")
 
 
-view = start_page("Regions", "This page describes the cells that the model finds important.")
+view = start_run_page("Regions", "This page describes the cells that the model finds important.")
 run = view.run
 if not run.has("cells"):
     stop_with("This page needs cell or edge importance.", "import", "Load outputs")
@@ -35,10 +36,10 @@ with st.container(horizontal=True, vertical_alignment="bottom"):
     group = choose(
         "Patients", groups.cat.remove_unused_categories().cat.categories, "patients", index=None, placeholder="All"
     )
-    compartment_of = compartments(run) if types else []
+    compartment_of = compartments(run.cohort) if types else []
 patients = groups.index if group is None else groups.index[groups == group]
 st.caption("Descriptive: bars are means over patients with 95% intervals, and nothing here is a test of outcome.")
-tab = tabs(["Cell types", "Zones", "Contacts", "Neighbourhoods"] * bool(types) + ["Feature mask"])
+tab = tabs((["Cell types", "Zones", "Contacts", "Neighbourhoods"] if types else []) + ["Feature mask"])
 
 
 def codes(names: list[str]) -> list[int]:
@@ -109,8 +110,6 @@ else:
     masks = run.table("feature_masks").loc[lambda rows: rows["patient_id"].isin(patients)]
     own_masks = masks.pivot_table("mask", "patient_id", "feature")
     ranking = mean_over_patients({"Mask": own_masks}).sort_values("value", ascending=False)
-    chart(
-        grouped_bars(ranking.head(MOST_RANKED), "Mean feature mask: 1 is needed, 0 is not", ".1f"), ranking, "ranking"
-    )
+    chart(grouped_bars(ranking.head(MAX_RANKED), "Mean feature mask: 1 is needed, 0 is not", ".1f"), ranking, "ranking")
     st.caption("Each patient's own masks:")
     download(masks, "feature-masks")

@@ -1,65 +1,55 @@
 """Start jobs, watch them, and manage the runs that they made."""
 
+from typing import Any
+
 import pandas as pd
 import streamlit as st
+from stratascope.data.outcomes import Classes, Survival
 from stratascope.errors import InputError
 from stratascope.figures.accuracy import intervals_plot, learning_curves
-from stratascope.settings import AGGREGATORS, LAYERS, SCALERS, ExpressionSettings, TrainSettings
+from stratascope.models import registry
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
 from stratascope.ui.access import may_change, stop_unless_may_change, workspace
 from stratascope.ui.actions import offer_to_delete_cohort, offer_to_delete_run
-from stratascope.ui.jobs import evaluation_form, start_training, watch
-from stratascope.ui.selection import choose_run, labelled_runs, open_run, pick_cohort
+from stratascope.ui.jobs import watch
+from stratascope.ui.selection import choose_run, labelled_runs, open_run, shown_cohort
+from stratascope.ui.training import evaluation_form, pick_model, start_training
 from stratascope.ui.widgets import chart, plain, show_table, with_interval
-
-NUMBERS = {
-    "width": "Width",
-    "epochs": "Epochs, at most",
-    "heads": "Attention heads",
-    "trials": "Search trials",
-    "folds": "Folds",
-    "repeats": "Repeats",
-    "seeds": "Seeds",
-    "seed": "First seed",
-}
 
 
 def training_form() -> None:
+    cohort = shown_cohort()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        cohort = pick_cohort()
-        outcome = st.selectbox("Outcome", cohort.outcomes, placeholder="This cohort has none")
-        default = TrainSettings()
-        with st.popover("Settings", icon=":material/tune:"):
-            chosen = {
-                "layer": st.selectbox("Layer", LAYERS),
-                "aggregators": st.multiselect("PNA aggregators", AGGREGATORS, default.aggregators),
-                "scalers": st.multiselect("PNA scalers", SCALERS, default.scalers),
-                "network_only": st.toggle("The graph network alone, as in the paper"),
-            }
-            for place, (name, label) in zip(st.columns(2) * 4, NUMBERS.items(), strict=True):
-                chosen[name] = place.number_input(label, value=getattr(default, name))
+        outcome = st.selectbox(
+            plain(f"Outcome of '{cohort.name}'"), cohort.outcomes, placeholder="This cohort has none"
+        )
+        kind = Classes if outcome and cohort.outcomes[outcome].classes else Survival
+        model, settings = pick_model(
+            "outcome", [spec for spec in registry.specs("outcome").values() if kind in spec.outcomes]
+        )
         start = st.button("Train", type="primary", disabled=outcome is None or cohort.samples.empty)
         offer_to_delete_cohort(cohort)
     if start and outcome:
-        start_training(cohort.name, outcome, TrainSettings.from_json(chosen))
+        start_training(cohort.name, outcome, model, settings)
+
+
+def changed_settings(run: Run | ExpressionRun) -> dict[str, Any]:
+    spec = registry.specs("outcome" if isinstance(run, Run) else "expression").get(run.meta["model"])
+    return spec.settings.from_json(run.meta["settings"]).changed() if spec else {}
 
 
 def comparison(runs: dict[str, Run | ExpressionRun]) -> None:
     rows = []
     for label, run in runs.items():
         try:
-            metrics, settings = run.metrics(), run.meta.get("settings", {})
+            metrics, changed = run.metrics(), changed_settings(run)
         except InputError as error:
             st.warning(plain(error))
             continue
         own = metrics[
             (metrics["model"] == run.meta["model"]) & metrics["metric"].isin(["c_index", "auroc", "gene_pcc"])
         ]
-        kind = TrainSettings if isinstance(run, Run) else ExpressionSettings
-        changed = {
-            name: value for name, value in vars(kind.from_json(settings)).items() if value != getattr(kind, name)
-        }
         row = {"model": label, "kind": run.meta["kind"], "settings": ", ".join(f"{k} {v}" for k, v in changed.items())}
         rows.append(row | next(iter(own.to_dict("records")), {}) | {"model": label})
     table = pd.DataFrame(rows).reindex(columns=["model", "kind", "settings", "metric", "value", "ci_low", "ci_high"])

@@ -11,11 +11,10 @@ from stratascope.settings import ShareOptions
 from stratascope.sharing.packs import pack, unpack
 from stratascope.sharing.pseudonyms import shareable_columns
 from stratascope.store.cohort import Cohort
-from stratascope.store.sections import Sections
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.actions import add_cohort_once
-from stratascope.ui.files import pick_files
-from stratascope.ui.selection import shown_run
+from stratascope.ui.selection import shown_name, shown_run
+from stratascope.ui.uploads import pick_files
 from stratascope.ui.widgets import link, plain, stop_with, tabs
 
 PACK_ENDING = ".stratascope"
@@ -30,19 +29,17 @@ def offer(label: str, file_name: str, write: Callable[[Path], list[str]]) -> Non
 
 
 def send() -> None:
-    run, names = shown_run(), workspace().cohort_names() + workspace().cohort_names(Sections)
-    if not names:
+    if (name := shown_name()) is None:
         stop_with("There is no cohort to send yet.", "import", "Import one")
-    cohort = workspace().any_cohort(
-        st.selectbox("Cohort", names, names.index(run.cohort.name) if run else 0, width=400)
-    )
+    cohort, run = workspace().any_cohort(name), shown_run()
+    st.subheader(plain(name))
     keep_ids, columns, outcomes = st.toggle("Keep the real ids", key=f"ids-{cohort.identity}"), [], []
     if isinstance(cohort, Cohort):
-        runs = workspace().runs(cohort.name)
-        run = run if run and run.cohort.name == cohort.name else next(iter(runs), None)
         offered = list(cohort.clinical) if keep_ids else shareable_columns(cohort)
         columns = st.multiselect("Clinical columns to send", offered, placeholder="None", key=f"sent-{cohort.identity}")
-        outcomes = st.multiselect("Outcomes to pack", cohort.outcomes, placeholder="Those that the runs are about")
+        outcomes = st.multiselect(
+            "Outcomes to pack", cohort.outcomes, placeholder="Those that the runs are about; with no run, all"
+        )
     if keep_ids:
         st.warning("The file will name patients and samples as you do.")
     else:
@@ -73,7 +70,7 @@ def receive() -> None:
         with st.spinner("Checking and unpacking", show_time=True):
             notes = add_cohort_once((files, name), partial(unpack, workspace_to_change(), files[0], name or None))
         st.success(plain(" ".join(notes)))
-        link("runs", "See its runs")
+        link("overview", "Open it")
 
 
 st.title("Share")

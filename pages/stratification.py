@@ -3,19 +3,20 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
+from stratascope.data.outcomes import Classes, Survival
+from stratascope.data.withheld import Withheld
 from stratascope.errors import listed
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import decision_curve_plot, kaplan_meier_plot
-from stratascope.outcomes import Classes, Survival
+from stratascope.results.findings import added_text
+from stratascope.selection.divisions import risk_groups
 from stratascope.stats.calibration import default_horizon, time_grid, usable_times
 from stratascope.stats.covariates import added_value, complete_cases, covariate_table, patient_batches
-from stratascope.stats.findings import added_text
-from stratascope.stats.groups import risk_groups
-from stratascope.stats.risk import decision_curve, last_class_against_rest
+from stratascope.stats.decisions import decision_curve, last_class_against_rest
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.stats.survival import survival_at
 from stratascope.ui.cached import clinical_risk, hazard_ratios
-from stratascope.ui.clinical import named_times, start_clinical_page
+from stratascope.ui.clinicians import named_times, start_clinical_page
 from stratascope.ui.comparison import pick_covariates
 from stratascope.ui.widgets import chart, choose, choose_many, link, plain, show_table, stop_with, with_interval
 
@@ -31,8 +32,11 @@ times = named_times(grid[usable_times(outcome, grid)], info.unit) if isinstance(
 with st.container(horizontal=True):
     usual = [name for name in ("1 year", "3 years", "5 years") if name in times] or list(times)[-1:]
     years = choose_many("Survival at", times, "years", default=usual) if times else []
-    adjusted_for = pick_covariates(run, offered)
-covariates, columns = covariate_table(run.cohort, adjusted_for, info.name, patients.index), listed(adjusted_for)
+    adjusted_for = pick_covariates(view, offered)
+covariates, columns = (
+    covariate_table(run.clinical.loc[patients.index], adjusted_for, info.columns),
+    listed(adjusted_for),
+)
 batch, scores = patient_batches(run.cohort.samples, patients.index), run.outputs("score")[run.meta["model"]]
 added = added_value(scores.loc[patients.index].to_numpy(), outcome, inflation, covariates, batch)
 
@@ -74,8 +78,8 @@ for row, sentence in zip(shown.to_dict("records"), sentences, strict=True):
     st.markdown(sentence + plain("".join(known[-1:])))
 show_table(table, "risk-groups", shown)
 meaning = "the event came twice as fast as" if kind == "hazard ratio" else "the odds were twice those"
-complete = f" Adjusted ratios are of the {len(covariates.dropna()):,} patients who have {columns}." * bool(columns)
-complete += " Ratios compare patients whose tissue was processed in the same batch." * (batch is not None)
+complete = f" Adjusted ratios are of the {len(covariates.dropna()):,} patients who have {columns}." if columns else ""
+complete += " Ratios compare patients whose tissue was processed in the same batch." if batch is not None else ""
 st.caption(
     plain(
         f"A {kind} of 2 means that {meaning} in the reference group. In brackets, 95% intervals.{complete}".replace(
@@ -108,7 +112,7 @@ if times and isinstance(outcome, Survival) and run.has("survival"):
     risks["The model"] = 1 - run.survival().loc[patients.index, horizon].to_numpy()
 elif f"probability_{classes - 1}" in patients:
     risks["The model"] = patients[f"probability_{classes - 1}"].to_numpy()
-if isinstance(inflation, str) or not risks:
+if isinstance(inflation, Withheld) or not risks:
     st.markdown(f"There is no decision curve: {inflation if risks else 'it needs predicted probabilities'}.")
 else:
     if adjusted_for and outcome[rows := complete_cases(covariates)].can_be_fitted():

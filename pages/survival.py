@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
+from stratascope.data.outcomes import Survival
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import forest_plot, kaplan_meier_plot
-from stratascope.outcomes import Survival
-from stratascope.stats.comparing import SEARCHED, batches_for, best_cut, inflation_of
+from stratascope.selection.filters import is_continuous
+from stratascope.selection.origins import SEARCHED, batches_for, inflation_of
 from stratascope.stats.covariates import covariate_table
-from stratascope.stats.filters import is_continuous
+from stratascope.stats.cut_points import best_cut
+from stratascope.stats.significance import LEVEL, compare_pairs, comparison_text
 from stratascope.stats.summaries import curves_by_group, longest_shared_follow_up, rates_by_group, survival_by_group
-from stratascope.stats.testing import LEVEL, compare_pairs, comparison_text
 from stratascope.store.groups import Origin
 from stratascope.ui.cached import compare_groups, hazard_ratios
 from stratascope.ui.comparison import pick_covariates
@@ -29,13 +30,18 @@ from stratascope.ui.widgets import (
 )
 
 view = start_page("Survival", "This page shows how groups of patients fare.")
-run = view.run
-outcomes = ({run.info.name: run.info} if run.info else {}) | run.cohort.outcomes
+run, cohort = view.run, view.cohort
+# Each outcome, with the version of the cohort that has its values. The run's own comes first, as the run used it.
+outcomes = {run.info.name: (run.info, run.cohort)} if run and run.info else {}
+for name, own in cohort.outcomes.items():
+    has_changed = run and name in outcomes and run.outcome_has_changed()
+    outcomes.setdefault(f"{name}, as it is now" if has_changed else name, (own, cohort))
 if not outcomes:
-    stop_with("This cohort has no outcome. Import it again with one.", "import", "Import a cohort")
+    stop_with("This cohort has no outcome.", "import", "Add one", tab="More columns")
+
 with st.container(horizontal=True):
-    info = outcomes[choose("Outcome", outcomes, "outcome") if len(outcomes) > 1 else next(iter(outcomes))]
-    grouping = pick_grouping(view, without=info.columns)
+    info, source = outcomes[choose("Outcome", outcomes, "outcome") if len(outcomes) > 1 else next(iter(outcomes))]
+    grouping = pick_grouping(view, without=info.columns, or_everyone=True)
     numbers = {
         f"{name} (clinical)" if name == "Score" else name: values
         for name, values in view.clinical.items()
@@ -49,19 +55,19 @@ with st.container(horizontal=True):
     )
 say_if_one_cluster(run)
 
-origin = grouping.origin
+origin, of_the_model = grouping.origin, Origin(models=(run.held_out,) if run else ())
 if cut:
-    origin = view.filtered.origin | (Origin(models=(run.held_out,)) if cut == "Score" else Origin((numbers[cut].name,)))
-groups, inflation = (numbers[cut] if cut else grouping.groups).dropna(), inflation_of(origin, run.cohort, info)
-known, outcome = run.cohort.outcome(info, groups.index)
+    origin = view.filtered.origin | (of_the_model if cut == "Score" else Origin((numbers[cut].name,)))
+groups, inflation = (numbers[cut] if cut else grouping.groups).dropna(), inflation_of(origin, cohort, info)
+known, outcome = source.outcome(info, groups.index)
 groups = groups.iloc[known]
 if groups.empty:
     stop_with("No patient has both this outcome and a group.")
-batch = batches_for(origin, run.cohort, groups.index)
+batch = batches_for(origin, cohort, groups.index)
 corrected = ", corrected for cross-validation" if inflation == 2 else ""
 if cut and isinstance(outcome, Survival):
     groups, test = best_cut(groups, outcome, inflation, batch)
-    corrected, inflation = f"{corrected or ', corrected'}{' and' * bool(corrected)} for the search", SEARCHED
+    corrected, inflation = f"{corrected or ', corrected'}{' and' if corrected else ''} for the search", SEARCHED
 else:
     test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation, batch)
 st.markdown(f"**{plain(comparison_text(test, outcome, corrected))}**")
@@ -75,8 +81,8 @@ def pairs() -> None:
 
 
 def allowances() -> str:
-    widened = " Intervals and p-values for the model's term are widened for cross-validation." * (inflation == 2)
-    return widened + " Ratios allow for the batches." * (batch is not None)
+    widened = " Intervals and p-values for the model's term are widened for cross-validation." if inflation == 2 else ""
+    return widened + (" Ratios allow for the batches." if batch is not None else "")
 
 
 if not isinstance(outcome, Survival):
@@ -96,7 +102,7 @@ chart(kaplan_meier_plot(curves, info.unit), curves, "kaplan-meier")
 if not cut:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("The markers of:", width="content")
-        for name in groups.cat.remove_unused_categories().cat.categories if run.has("profiles") else ():
+        for name in groups.cat.remove_unused_categories().cat.categories if len(cohort.samples) else ():
             link("markers", plain(name), compare=name, **grouping.address)
         link("groups", "Clinical columns", **grouping.address)
 tab = tabs(["Groups", "Pairs", "Adjusted hazard ratios"])
@@ -126,12 +132,13 @@ elif tab == "Pairs":
     pairs()
 else:
     offered = [name for name in view.clinical if name not in (*info.columns, grouping.name)]
-    covariates = covariate_table(run.cohort, pick_covariates(run, offered), info.name, groups.index)
+    clinical = run.clinical if run and source is not cohort else cohort.clinical
+    covariates = covariate_table(clinical.loc[groups.index], pick_covariates(view, offered), info.columns)
     term = groups.rename(cut or grouping.name)
-    if "score" in run.patients and switch("Use the score itself, in place of the groups", "score"):
-        term = run.patients.loc[groups.index, "score"].rename("Score")
-        origin |= Origin(models=(run.held_out,))  # the groups still choose the patients
-        inflation, batch = inflation_of(origin, run.cohort, info), batches_for(origin, run.cohort, groups.index)
+    if "score" in view.patients and switch("Use the score itself, in place of the groups", "score"):
+        term = view.patients.loc[groups.index, "score"].rename("Score")
+        origin |= of_the_model  # the groups still choose the patients
+        inflation, batch = inflation_of(origin, cohort, info), batches_for(origin, cohort, groups.index)
     ratios = hazard_ratios(
         pd.concat([term, covariates.drop(columns=term.name, errors="ignore")], axis=1), outcome, inflation, batch
     )

@@ -7,23 +7,25 @@ import pandas as pd
 import streamlit as st
 from stratascope.figures.raster import Window, region_window, spacing_of
 from stratascope.figures.tissue import (
-    MOST_CELLS_WITH_EDGES,
-    MOST_SINGLE_CELLS,
+    MAX_CELLS_WITH_EDGES,
+    MAX_SINGLE_CELLS,
+    Layers,
     Overlays,
-    layers_of,
-    panel_of,
+    important_cells,
     tissue_plot,
 )
+from stratascope.store.preferences import preferences_of
 from stratascope.store.underlays import underlay_of
-from stratascope.ui.tissue import describe_lasso, image_form
+from stratascope.ui.lasso import describe_lasso, image_form
+from stratascope.ui.preferences import appearance
 from stratascope.ui.view import start_page
 from stratascope.ui.widgets import chart, choose, choose_many, link, plain, stop_with, switch
 
-MOST_REGIONS = 20
+MAX_REGIONS = 20
 DRAGS = {"Zoom": "select", "Lasso cells": "lasso"}
 
-view = start_page("Tissue", "This page shows where in each sample the model finds its evidence.")
-run, cohort, layers = view.run, view.run.cohort, layers_of(view.run)
+view = start_page("Tissue", "This page shows each sample's cells, and where a model finds its evidence.")
+run, cohort, layers = view.run, view.cohort, Layers(view.cohort, view.run)
 samples = cohort.samples_of(view.ids).reset_index().set_index("sample_id")
 if samples.empty:
     stop_with("This cohort has no cells to draw.", "import", "Import cells")
@@ -43,23 +45,24 @@ def zoom_in() -> None:
 
 with st.container(horizontal=True):
     sample = samples.loc[choose("Sample", samples.index, "sample", on_change=zoom_out)]
-    titles = [choose("Left", layers, "left"), choose("Right", layers, "right", index=min(1, len(layers) - 1))]
-    number, regions = sample["sample"], {}
-    if run.has("regions"):
-        regions = {f"Region {row.region}": row for row in run.regions(number, MOST_REGIONS).itertuples()}
-    on_change = {"on_change": zoom_out, "kwargs": {"leave_region": False}}
-    region = choose("Go to", regions, "region", index=None, placeholder="The whole sample", **on_change)
-wanted = ["important", *(layers[title][0] for title in titles)]
-cells = run.sample_cells([number], wanted)
+    titles = [choose("Left", layers.columns, "left")]
+    if len(layers.columns) > 1:
+        titles.append(choose("Right", layers.columns, "right", index=1))
+    number, regions, region = sample["sample"], {}, None
+    if run and run.has("regions"):
+        regions = {f"Region {row.region}": row for row in run.regions(number, MAX_REGIONS).itertuples()}
+        on_change = {"on_change": zoom_out, "kwargs": {"leave_region": False}}
+        region = choose("Go to", regions, "region", index=None, placeholder="The whole sample", **on_change)
+
+cells = layers.cells([number], titles, "important")
 xy, window = cells[["x", "y"]].to_numpy(), Window.parse(st.query_params.get("window", ""))
 if window is None and region:
     window = region_window(regions[region], spacing_of(xy))
 shown = int(window.holds(xy).sum()) if window else len(cells)
-if shown <= MOST_SINGLE_CELLS:
+if shown <= MAX_SINGLE_CELLS:
     cells["cell_id"] = cohort.ids_of_cells(number, cells.index[window.holds(xy)] if window else cells.index)
 
-explained = "important" in cells and cells["important"].eq(True).any()
-important = cells["important"].eq(True).to_numpy(bool, na_value=False) if explained else np.zeros(len(cells), bool)
+explained = (important := important_cells(cells)) is not None
 overlays, underlay = dict[str, object](), underlay_of(cohort, number)
 with st.container(horizontal=True, vertical_alignment="center"):
     drag = st.segmented_control(
@@ -77,43 +80,47 @@ with st.container(horizontal=True, vertical_alignment="center"):
         with st.popover("Contacts between important cells"):
             sides = {"Cells of type": "type", "Touching cells of type": "touching"}
             ends = [choose_many(label, cohort.cell_types, key) for label, key in sides.items()]
+    appearance(cohort)
     image_form(cohort, sample.name)
 facts = [f"Patient {sample['patient_id']}", f"{shown:,} of {len(cells):,} cells" if window else f"{len(cells):,} cells"]
+if microns := preferences_of(cohort).microns_per_unit:
+    width, height = (window or Window.around(xy)).size * microns
+    facts.append(f"{width:,.0f} × {height:,.0f} µm")
 patient = view.patients.loc[sample["patient_id"]]
 facts += [f"cluster {patient['cluster']}"] if "cluster" in patient else []
 facts += [f"score {patient['score']:+.2f}"] if "score" in patient else []
 facts += [f"this image contributes {cells['contribution'].sum():+.2f}"] if explained and "contribution" in cells else []
-if (with_edges or all(ends)) and shown > MOST_CELLS_WITH_EDGES:
-    st.info(f"Zoom in to under {MOST_CELLS_WITH_EDGES:,} cells to see edges and contacts.")
-elif with_edges or all(ends):
+if (with_edges or all(ends)) and shown > MAX_CELLS_WITH_EDGES:
+    st.info(f"Zoom in to under {MAX_CELLS_WITH_EDGES:,} cells to see edges and contacts.")
+elif run and important is not None and (with_edges or all(ends)):
     pairs = cells.index.get_indexer(run.edges([number])[["source", "target"]].to_numpy().ravel()).reshape(-1, 2)
     overlays |= {"edges": pairs} if with_edges else {}
     if all(ends):
-        types = panel_of(run, run.sample_cells([number], ["cell_type"]), "Cell type").values
+        types = layers.panel(layers.cells([number], ["Cell type"]), "Cell type").values
         first, second = ((important & types.isin(end).to_numpy())[pairs] for end in ends)
         overlays["contacts"] = contacts = pairs[(first & second[:, ::-1]).any(axis=1)]
         facts.append(f"{len(contacts):,} contacts in bold")
-if not explained and run.has("cells"):
+if run and not explained and run.has("cells"):
     st.info("This image was not explained: it has too few cells, or no importance was loaded for it.")
-elif not explained:
-    st.info("Load cell or edge importance to see where the evidence lies.")
+elif run and not explained:
+    st.info("This run has no cell or edge importance to show where its evidence lies.")
 st.markdown(plain(" · ".join(facts)))
 
 
 def as_table() -> pd.DataFrame:
-    whole = run.sample_cells([number], ["cell_id", "region", *(column for column, _ in layers.values())])
-    panels = (panel_of(run, whole, title) for title in layers)
+    whole = layers.cells([number], layers.columns, "cell_id", "region")
+    panels = (layers.panel(whole, title) for title in layers.columns)
     return pd.concat(
         [whole.filter(["cell_id", "x", "y", "region"]), *(p.values.rename(p.title) for p in panels)], axis=1
     )
 
 
-figure = tissue_plot(cells, [panel_of(run, cells, title) for title in titles], Overlays(**overlays), window)  # type: ignore[arg-type]
+figure = tissue_plot(cells, [layers.panel(cells, title) for title in titles], Overlays(**overlays), window)  # type: ignore[arg-type]
 figure.update_layout(dragmode=DRAGS[drag])
 selection = chart(figure, as_table, "tissue", on_select=zoom_in, selection_mode=("box", "lasso")).selection
-if shown > MOST_SINGLE_CELLS:
+if shown > MAX_SINGLE_CELLS:
     st.caption("Every cell is drawn, and those on one pixel are blended. Drag a box to zoom in on single cells.")
-if explained:
+if run and explained:
     raised = f"towards '{run.meta['classes'][-1]}'" if len(run.meta["classes"] or ()) == 2 else "up"
     st.caption(
         "**Importance** marks the cells that support this patient's score, high or low; outlines enclose the top "
@@ -121,7 +128,8 @@ if explained:
         "way."
     )
 for lasso in selection.lasso[:1]:
-    describe_lasso(run, number, np.c_[lasso["x"], lasso["y"]])
-with st.container(horizontal=True):
-    link("patient", "This patient's sheet", patient=sample["patient_id"])
-    link("gallery", "Other patients' regions")
+    describe_lasso(layers, number, np.c_[lasso["x"], lasso["y"]])
+if run:
+    with st.container(horizontal=True):
+        link("patient", "This patient's sheet", patient=sample["patient_id"])
+        link("gallery", "Other patients' regions")

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from stratascope.readers.access import SignIn
-from stratascope.spacey import masks
+from stratascope.models.outcome.spacey import masks
+from stratascope.readers.access_file import SignIn
 
 TOP = Path(__file__).parents[1]
 

@@ -9,14 +9,14 @@ import pandas as pd
 import torch
 import transformers
 from PIL import Image
-from stratascope.daew.data import Spots
-from stratascope.daew.decoder import Decoder, gene_graph
-from stratascope.daew.encoder import Crops
-from stratascope.daew.graph import SpotGraph
-from stratascope.daew.losses import contrastive_loss, contrastive_pairs, nig_loss
-from stratascope.daew.network import NIG_WEIGHT, Inputs, SpotNetwork
+from stratascope.data.spots import Spots
 from stratascope.evaluation.parallel import each, one_thread_each
-from stratascope.settings import ExpressionSettings
+from stratascope.histology.encoders import Crops
+from stratascope.models.expression.daew import ExpressionSettings
+from stratascope.models.expression.daew.decoder import Decoder, gene_graph
+from stratascope.models.expression.daew.losses import contrastive_loss, contrastive_pairs, nig_loss
+from stratascope.models.expression.daew.spot_graph import SpotGraph
+from stratascope.models.expression.daew.spot_network import NIG_WEIGHT, Inputs, SpotNetwork
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import degree
 

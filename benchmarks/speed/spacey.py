@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from stratascope.api import ImportOptions, Study, TrainSettings
 from stratascope.evaluation.controls import removal
-from stratascope.evaluation.crossval import Judge, Judged
+from stratascope.evaluation.cross_validation import FittedFold, OutOfFold
 from stratascope.evaluation.parallel import one_thread_each
+from stratascope.models.outcome.spacey.batches import Inputs
+from stratascope.models.outcome.spacey.explain import signed_contributions
+from stratascope.models.outcome.spacey.model import SpaCEy
+from stratascope.models.outcome.spacey.network import Network
+from stratascope.models.scaling import Scaling
 from stratascope.simulate.cohorts import simulate_cohort
-from stratascope.spacey.batches import Inputs
-from stratascope.spacey.explain import explain, signed_contributions
-from stratascope.spacey.model import fit_model
-from stratascope.spacey.network import Network
-from stratascope.spacey.scaling import Scaling
 from torch_geometric.data import Batch
 from torch_geometric.loader import DataLoader
 
@@ -69,24 +69,26 @@ def explaining(images=12):
     """Both explain the same function: the three networks of a model without its linear parts."""
     simulated, settings = simulate_cohort("contact", patients=150, cells=1500, seed=5), TrainSettings(network_only=True)
     cohort, outcome, trained_on = tissue_of(simulated), outcome_of(simulated), np.arange(images, 150)
-    model = fit_model(cohort, trained_on, outcome[trained_on], settings, np.random.default_rng(0))
+    model = SpaCEy.fit(cohort, trained_on, outcome[trained_on], settings, np.random.default_rng(0))
     tissue, shown = cohort.only(np.arange(images)), np.arange(images)
-    twin = plain.Mean(plain.Network.like(network, tissue.held[0].graph.degree) for network in model.networks)
-    theirs, ours = [], list(explain(model, tissue))
-    baseline = seconds(lambda: theirs.extend(plain.explained(twin, data) for data in _as_data(tissue, model.scaling)))
+    twin = plain.Mean(plain.Network.like(network, tissue.held[0].graph.degree) for network in model.blend.networks)
+    theirs, ours = [], list(model.explain(tissue))
+    baseline = seconds(
+        lambda: theirs.extend(plain.explained(twin, data) for data in _as_data(tissue, model.blend.scaling))
+    )
     by_pair = (
         np.bincount(image.graph.pair_of_entry, mask) / 2 for image, mask in zip(tissue.images(), theirs, strict=True)
     )
     theirs = [image.graph.neighbourhood_mean(mask, 2) for image, mask in zip(tissue.images(), by_pair, strict=True)]
-    judged = Judged.of(tissue, [Judge(model, trained_on, outcome[trained_on], shown)])
+    result = OutOfFold.of(tissue, [FittedFold(model, trained_on, outcome[trained_on], shown)])
     changes = [
-        removal(tissue, judged, outcome[shown], own, 0, [0.1])["score_change"]
+        removal(tissue, result, outcome[shown], own, 0, [0.1])["score_change"]
         for own in ([one.importance for one in ours], theirs)
     ]
     note = "removal moves the score by {:.2f}, GNNExplainer's by {:.2f}, and other cells by {:.2f}"
     signed = np.median(
         [
-            seconds(lambda: [signed_contributions(model, p) for p in model.inputs(tissue).portions(shown)])
+            seconds(lambda: [signed_contributions(model.blend, p) for p in model.blend.inputs(tissue).portions(shown)])
             for _ in range(5)
         ]
     )
@@ -95,7 +97,7 @@ def explaining(images=12):
             "Our 16 steps of masks, beside GNNExplainer's 200",
             None,
             baseline,
-            seconds(lambda: list(explain(model, tissue))),
+            seconds(lambda: list(model.explain(tissue))),
             note.format(changes[0][0], changes[1][0], changes[0][1]),
         ),
         row("Signed contributions, beside the same", None, baseline, signed),

@@ -1,7 +1,7 @@
 """The Python API. The command line and the dashboard's jobs go through it too."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 
 from stratascope.errors import InputError
-from stratascope.readers import importing
+from stratascope.models.expression.daew import ExpressionSettings
+from stratascope.models.outcome.spacey import TrainSettings
+from stratascope.models.registry import Estimator
+from stratascope.progress import Progress
+from stratascope.readers import cohort_import
 from stratascope.readers.options import ImportOptions, SectionOptions
-from stratascope.settings import (
-    BRIDGED_GENES,
-    EvaluateSettings,
-    ExpressionSettings,
-    Progress,
-    ShareOptions,
-    TrainSettings,
-)
+from stratascope.settings import BRIDGED_GENES, EvaluateSettings, Settings, ShareOptions
 from stratascope.store.cohort import Cohort
+from stratascope.store.preferences import change_preferences, preferences_of
 from stratascope.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -48,20 +46,20 @@ def _as_paths(paths: str | Path | Sequence[str | Path]) -> list[Path]:
 
 
 def _report(cohort: Cohort) -> list[str]:
-    return cohort.meta["notes"] + [f"Warning: {warning}" for warning in cohort.meta["warnings"]]
+    return cohort.meta["notes"] + [f"Warning: {warning}" for warning in cohort.cautions]
 
 
 def _distributed[Method: Callable[..., Any]](method: Method) -> Method:
     @wraps(method)
     def on_the_studys_cluster(study: Study, *arguments: Any, **options: Any) -> Any:
         from stratascope.evaluation.parallel import on_cluster
-        from stratascope.graphs import mapping
+        from stratascope.spatial import clustering
 
         try:
             with on_cluster(study._scheduler):
                 return method(study, *arguments, **options)
         except KeyboardInterrupt:
-            mapping.release()  # or the program's end would wait for it
+            clustering.release()  # or the program's end would wait for it
             raise
 
     return cast(Method, on_the_studys_cluster)
@@ -92,38 +90,80 @@ class Study:
         options: ImportOptions | None = None,
     ) -> list[str]:
         """Returns what was matched and what was left out, and any warnings."""
-        cohort = importing.import_cohort(
+        cohort = cohort_import.import_cohort(
             self.workspace, name, _as_list(cells), clinical, options or ImportOptions(), progress=self._progress
         )
         return _report(cohort)
+
+    def add_columns(self, cohort: str, table: Data | None = None, options: ImportOptions | None = None) -> list[str]:
+        """Add or update clinical columns by patient, or cell types by sample and cell id. Returns what changed.
+
+        `options` may name outcomes and covariates, also among the cohort's own columns. Runs keep what they used.
+        """
+        from stratascope.workflows.adding import add_columns
+
+        return add_columns(self.workspace, cohort, table, options or ImportOptions())
+
+    def configure(
+        self,
+        cohort: str,
+        *,
+        microns_per_unit: float | None = None,
+        compartments: Mapping[str, str] = {},
+        colours: Mapping[str, str] = {},
+    ) -> pd.DataFrame:
+        """Set the unit of length, and cell types' compartments and colours. Returns them all, a row a cell type."""
+        from stratascope.figures.tissue import type_colours
+
+        types = (stored := self.workspace.cohort(cohort)).cell_types
+        if microns_per_unit is not None or compartments or colours:
+            change_preferences(stored, microns_per_unit=microns_per_unit, compartments=compartments, colours=colours)
+        now = preferences_of(stored)
+        columns = {
+            "cell_type": types,
+            "compartment": now.compartments_of(types),
+            "colour": type_colours(stored),
+        }
+        return pd.DataFrame(columns if types else {}, range(len(types) or 1)).assign(
+            microns_per_unit=now.microns_per_unit
+        )
 
     @_distributed
     def train(
         self,
         cohort: str,
         outcome: str | None = None,
-        settings: TrainSettings | None = None,
+        settings: Settings | Mapping[str, Any] | None = None,
         *,
+        model: str | None = None,
         keep_in: Path | None = None,
     ) -> str:
-        """Returns the run's id. Finished folds are kept in `keep_in`, for the same call to go on from."""
-        from stratascope.workflows.training import train
+        """Returns the run's id. `settings` are the model's: `TrainSettings` for SpaCEy, the default, or a dict for any.
 
-        return train(self.workspace, cohort, outcome, settings or TrainSettings(), self._progress, keep_in).id
+        Finished folds are kept in `keep_in`, for the same call to go on from.
+        """
+        estimator = Estimator.of("outcome", model, settings)
+        from stratascope.workflows.train_outcome import train
+
+        return train(self.workspace, cohort, outcome, estimator, self._progress, keep_in).id
 
     def import_sections(
         self, name: str, paths: str | Path | Sequence[str | Path], options: SectionOptions | None = None
     ) -> list[str]:
         """Each path is a sheet of sections, a Space Ranger folder, an .h5ad or an H&E image."""
-        from stratascope.readers.sections import import_sections
+        from stratascope.readers.section_import import import_sections
 
         return import_sections(self.workspace, name, _as_paths(paths), options or SectionOptions()).meta["notes"]
 
     @_distributed
-    def train_expression(self, cohort: str, settings: ExpressionSettings | None = None) -> str:
-        from stratascope.workflows.expression import train_expression
+    def train_expression(
+        self, cohort: str, settings: Settings | Mapping[str, Any] | None = None, *, model: str | None = None
+    ) -> str:
+        """Returns the run's id. `settings` are `ExpressionSettings` for HierarchicalDAEW, the default, or a dict."""
+        estimator = Estimator.of("expression", model, settings)
+        from stratascope.workflows.train_expression import train_expression
 
-        return train_expression(self.workspace, cohort, settings or ExpressionSettings(), self._progress).id
+        return train_expression(self.workspace, cohort, estimator, self._progress).id
 
     def bridge(
         self,
@@ -145,14 +185,15 @@ class Study:
 
     @_distributed
     def evaluate(self, cohort: str, settings: EvaluateSettings | None = None, *, run: str | None = None) -> str:
+        """Gather the slow evidence on a trained run: baselines, controls and refits. Returns the run's id."""
         settings = settings or EvaluateSettings()
         if self.workspace.holds_sections(cohort):
-            from stratascope.workflows.expression import evaluate_expression
+            from stratascope.workflows.train_expression import evaluate_expression
 
             return evaluate_expression(
                 self.workspace, self.workspace.expression_run(cohort, run, trained=True), settings, self._progress
             ).id
-        from stratascope.workflows.evidence import evaluate
+        from stratascope.workflows.evaluate_outcome import evaluate
 
         return evaluate(self.workspace.run(cohort, run, trained=True), settings, self._progress).id
 
@@ -172,13 +213,13 @@ class Study:
         For sections, `calibrate` is the share of measured spots that recalibrates the intervals, and may fine-tune.
         """
         if self.workspace.holds_sections(trained_on):
-            from stratascope.workflows.expression import predict_expression
+            from stratascope.workflows.predict_expression import predict_expression
 
             source = self.workspace.expression_run(trained_on, run, trained=True)
             return predict_expression(self.workspace, source, cohort, calibrate, fine_tune, self._progress).id
         if calibrate or fine_tune:
             raise InputError("Recalibration and fine-tuning are for the expression model.")
-        from stratascope.workflows.predicting import predict
+        from stratascope.workflows.predict_outcome import predict
 
         return predict(
             self.workspace, self.workspace.run(trained_on, run, trained=True), cohort, outcome, self._progress
@@ -200,18 +241,20 @@ class Study:
         return load_outputs(self.workspace, cohort, items, held_out, outcome, options, self._progress).id
 
     def cluster_subgroup(self, cohort: str, column: str, value: str, *, run: str | None = None) -> pd.DataFrame:
+        """Map and cluster again the patients with one value of a clinical column. Returns their clusters."""
         from stratascope.workflows.analyses import cluster_subgroup
 
         return cluster_subgroup(self.workspace.run(cohort, run), column, value)
 
     def enrichment(self, cohort: str, *, run: str | None = None) -> pd.DataFrame:
+        """How much more often each two cell types touch than by chance, as z-scores."""
         from stratascope.workflows.analyses import neighbourhood_enrichment
 
         return neighbourhood_enrichment(self.workspace.run(cohort, run))
 
     def findings(self, cohort: str, *, run: str | None = None) -> list[str]:
         """The verdict in one sentence, then the figures behind it, warnings and notes."""
-        from stratascope.stats.findings import findings
+        from stratascope.results.findings import findings
 
         return findings(self.workspace.any_run(cohort, run))
 
@@ -219,7 +262,7 @@ class Study:
         self, cohort: str, paths: str | Path | Sequence[str | Path], *, scale: float = 1, sample: str | None = None
     ) -> list[str]:
         """Images to draw under the cells, named as their samples. `scale` is a pixel's width in the cells' units."""
-        from stratascope.readers.underlays import add_images
+        from stratascope.readers.underlay_import import add_images
 
         return add_images(self.workspace.cohort(cohort), _as_paths(paths), scale, sample)
 
@@ -232,11 +275,13 @@ class Study:
         return write_report(self.workspace.run(cohort, run), to, options or ShareOptions())
 
     def pack(self, cohort: str, to: str | Path, options: ShareOptions | None = None) -> list[str]:
+        """Write the cohort and its runs as one file. Returns what it holds, and where its key is."""
         from stratascope.sharing.packs import pack
 
         return pack(self.workspace, cohort, to, options or ShareOptions())
 
     def unpack(self, file: str | Path, name: str | None = None) -> list[str]:
+        """Add a pack's cohort and runs to the workspace, under its own name or another."""
         from stratascope.sharing.packs import unpack
 
         return unpack(self.workspace, file, name)

@@ -25,7 +25,7 @@ def some(names: Iterable[object], most: int = 8) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    return f"{count:,} {noun}{'s' if count != 1 else ''}"
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,17 +1,12 @@
-"""What a user can choose about training and evaluation, with the defaults."""
+"""Settings. Each is declared once, with its help and bounds, and the command line and the forms are made from that."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self, get_args, get_origin
 
 from stratascope.errors import InputError, some
 
-Progress = Callable[[float, str], None]  # the share done, and what is happening
-LAYERS = ("pna", "gat", "gatv2", "transformer")
-AGGREGATORS = ("max", "min", "mean", "sum", "std", "var")
-HOLD_OUTS = ("patient", "section", "block", "spot")
-SPOT_LAYERS = ("daew", "mlp", "gcn", "gat", "sage")
-EDGE_TYPES = ("histology", "morphology", "none", "measured-leaking")
+LARGEST_SEED = 2**31 - 1
 BRIDGED_GENES = 50
 COLOUR_ENCODER = "colour"
 ENCODER_PRESETS = {
@@ -21,134 +16,86 @@ ENCODER_PRESETS = {
     "phikon": "owkin/phikon",
     "resnet50": "microsoft/resnet-50",
 }
-SCALERS = ("identity", "amplification", "attenuation", "linear", "inverse_linear")
 
 
-def _check_ranges(settings: object, ranges: dict[str, tuple[float, float]]) -> None:
-    for name, (low, high) in ranges.items():
-        value = getattr(settings, name)
-        if not low <= value <= high:
-            raise InputError(f"The setting '{name}' must lie between {low} and {high}, not {value}.")
+def setting(
+    default: Any,
+    help: str,
+    *,
+    within: tuple[float, float] | None = None,
+    choices: Sequence[str] | None = None,
+    longest: int | None = None,
+) -> Any:
+    """A field of `Settings`. Of a tuple, `within` and `choices` bound each item, and `longest` their number."""
+    return field(default=default, metadata={"help": help, "within": within, "choices": choices, "longest": longest})
 
 
-class _Settings:
+@dataclass(frozen=True)
+class Declared:
+    """One setting, as its class declares it."""
+
+    name: str
+    default: Any
+    kind: type  # of the value, or of a tuple's items
+    is_tuple: bool
+    help: str
+    within: tuple[float, float] | None
+    choices: Sequence[str] | None
+    longest: int | None
+
+    def check(self, value: Any) -> None:
+        if value is None and self.default is None:
+            return
+        items = value if self.is_tuple and isinstance(value, tuple) else (value,)
+        if self.choices and not (items and set(items) <= set(self.choices)):
+            raise InputError(f"The setting '{self.name}' takes {some(self.choices)}, not {some(items) or 'nothing'}.")
+        if self.longest and not 0 < len(items) <= self.longest:
+            raise InputError(f"The setting '{self.name}' takes from 1 to {self.longest} values, not {len(items)}.")
+        if self.within:
+            low, high = self.within
+            if outside := [item for item in items if item is None or not low <= item <= high]:
+                raise InputError(f"The setting '{self.name}' must lie between {low} and {high}, not {outside[0]}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Subclasses are frozen dataclasses, whose fields come from `setting`."""
+
+    def __post_init__(self) -> None:
+        for declared in self.declared():
+            if isinstance(value := getattr(self, declared.name), list):
+                object.__setattr__(self, declared.name, value := tuple(value))
+            declared.check(value)
+
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        restored: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return cls(**restored)
+    def declared(cls) -> list[Declared]:
+        found = []
+        for own in filter(lambda own: own.metadata, fields(cls)):
+            kind: Any = get_args(own.type)[0] if own.default is None else own.type
+            is_tuple = get_origin(kind) is tuple
+            found.append(
+                Declared(own.name, own.default, get_args(kind)[0] if is_tuple else kind, is_tuple, **own.metadata)
+            )
+        return found
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+        known = [own.name for own in fields(cls)]
+        if unknown := [name for name in stored if name not in known]:
+            raise InputError(f"There is no setting {some(unknown)}. There are {some(known, 40)}.")
+        return cls(**stored)
+
+    def changed(self) -> dict[str, Any]:
+        """The values that differ from their defaults."""
+        return {own.name: value for own in fields(self) if (value := getattr(self, own.name)) != own.default}
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(_Settings):
-    layer: str = "pna"
-    aggregators: tuple[str, ...] = ("max",)
-    scalers: tuple[str, ...] = ("identity",)
-    heads: int = 1
-    depth: int = 2
-    width: int = 16
-    dense: int = 32
-    dropout: float = 0.2
-    learning_rate: float = 0.01
-    weight_decay: float = 0.01
-    epochs: int = 24
-    batch_size: int = 16
-    cells_per_step: int = 1024
-    network_only: bool = False
-    trials: int = 0
-    folds: int = 5
-    fold_column: str | None = None  # a clinical column that gives the folds instead
-    repeats: int = 1
-    seeds: int = 1
-    seed: int = 0
-    min_cells: int = 100
-    hops: int = 2
-    important_share: float = 0.1
-    resolution: float = 0.5
-
-    def __post_init__(self) -> None:
-        named = {"layer": (self.layer,), "aggregators": self.aggregators, "scalers": self.scalers}
-        for (name, chosen), known in zip(named.items(), (LAYERS, AGGREGATORS, SCALERS), strict=True):
-            if not chosen or not set(chosen) <= set(known):
-                raise InputError(f"The setting '{name}' takes {some(known)}, not {some(chosen) or 'nothing'}.")
-        _check_ranges(
-            self,
-            {
-                "heads": (1, 16),
-                "depth": (1, 8),
-                "width": (2, 512),
-                "dense": (2, 2048),
-                "dropout": (0, 0.9),
-                "learning_rate": (1e-6, 1),
-                "weight_decay": (0, 1),
-                "epochs": (1, 10_000),
-                "batch_size": (4, 4096),
-                "cells_per_step": (64, 10_000_000),
-                "trials": (0, 1000),
-                "folds": (2, 20),
-                "repeats": (1, 100),
-                "seeds": (1, 100),
-                "seed": (0, 2**31 - 1),
-                "min_cells": (3, 10_000_000),
-                "hops": (1, 5),
-                "important_share": (0.001, 1),
-                "resolution": (0.01, 10),
-            },
-        )
-
-
-@dataclass(frozen=True, kw_only=True)
-class EvaluateSettings(_Settings):
-    refits: int = 39
-    covariates: tuple[str, ...] | None = None  # None: those named at import
-    seeds: int = 3  # this and the rest are for the expression model
-    ablations: bool = False
-
-    def __post_init__(self) -> None:
-        _check_ranges(self, {"refits": (0, 10_000), "seeds": (1, 100)})
-
-
-@dataclass(frozen=True, kw_only=True)
-class ExpressionSettings(_Settings):
-    genes: int = 250
-    decoded: int = 100
-    hold_out: str | None = None  # None: patients, else sections, else blocks
-    reserve: bool = False
-    encoder: str = ENCODER_PRESETS["dinov2"]
-    crops: tuple[float, ...] = (155, 310)
-    string: str | None = None
-    string_threshold: int = 700
-    layer: str = "daew"
-    edge_types: str = "histology"
-    from_scratch: bool = False
-    flat: bool = False
-    fixed_gates: bool = False
-    depth: int = 2
-    width: int = 128
-    neighbours: int = 4
-    resolution: float = 0.7
-    contrastive: float = 0.1
-    temperature: float = 0.1
-    dropout: float = 0.3
-    learning_rate: float = 0.002
-    epochs: int = 150
-    patience: int = 15
-    shuffle_labels: bool = False
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        for name, known in {"hold_out": HOLD_OUTS, "layer": SPOT_LAYERS, "edge_types": EDGE_TYPES}.items():
-            if getattr(self, name) not in (*known, getattr(ExpressionSettings, name)):
-                raise InputError(f"The setting '{name}' takes {some(known)}, not '{getattr(self, name)}'.")
-        if not 0 < len(self.crops) <= 5 or not all(10 <= width <= 2000 for width in self.crops):
-            raise InputError("The setting 'crops' takes up to five widths, from 10 to 2,000 microns.")
-        ranges: dict[str, tuple[float, float]] = {
-            "genes": (3, 2000),
-            "decoded": (0, 2000),
-            "string_threshold": (0, 1000),
-        }
-        ranges |= {"depth": (1, 8), "width": (2, 2048), "neighbours": (1, 32), "resolution": (0.01, 10)}
-        ranges |= {"contrastive": (0, 10), "temperature": (0.001, 10), "dropout": (0, 0.9), "learning_rate": (1e-6, 1)}
-        _check_ranges(self, ranges | {"epochs": (1, 10_000), "patience": (1, 10_000), "seed": (0, 2**31 - 1)})
+class EvaluateSettings(Settings):
+    refits: int = setting(39, "on shuffled outcomes, at most; each takes as long as training", within=(0, 10_000))
+    covariates: tuple[str, ...] | None = setting(None, "columns known at diagnosis; by default the cohort's")
+    seeds: int = setting(3, "for sections: fits with new starting weights", within=(1, 100))
+    ablations: bool = setting(False, "for sections: the paper's ablations too, which take ten times as long")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,9 +103,3 @@ class ShareOptions:
     columns: Sequence[str] = ()  # the clinical columns to carry
     outcomes: Sequence[str] = ()  # none: those that the runs are about
     keep_ids: bool = False
-
-
-def stage(progress: Progress, message: str, start: float, end: float) -> Callable[[float], None]:
-    """Announce a stage of work, and give what reports the share of it that is done."""
-    progress(start, message)
-    return lambda share: progress(start + share * (end - start), message)

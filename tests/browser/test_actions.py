@@ -8,7 +8,7 @@ from cohorts import OPTIONS, small_cohort
 from dashboard import expect, serving, viewing, visiting
 from stratascope.api import EvaluateSettings
 from stratascope.jobs import queue
-from stratascope.stats.testing import p_text
+from stratascope.stats.significance import p_text
 from stratascope.store.groups import Group, Origin, save_group, saved_groups
 
 
@@ -118,9 +118,7 @@ def test_covariates_are_the_runs_own_and_do_not_carry_over(viewer, study):
     with_scores(study, "second", covariates=["age"])
     with serving(study.workspace.folder) as url:
         assert "alike in age and response" in viewer.open(f"{url}/stratification").choose("Adjust for", "response").text
-        viewer.page.get_by_role("combobox", name="Run").click()
-        viewer.page.get_by_role("option", name="first").click()
-        assert "alike in stage," in viewer.settle().text
+        assert "alike in stage," in viewer.choose("Cohort", "first").text
 
 
 def test_pages_use_the_covariates_of_the_evaluation(trained):

@@ -5,8 +5,8 @@ import pytest
 from cohorts import small_cohort
 from dashboard import CORE_PAGES, expect, serving, viewing, visiting
 from stratascope.api import TrainSettings
+from stratascope.models.outcome.spacey import masks
 from stratascope.simulate.sections import simulate_sections
-from stratascope.spacey import masks
 
 from benchmarks.cohorts import COHORTS
 
@@ -128,7 +128,7 @@ def test_from_he_alone_to_expression_and_on_to_kaplan_meier(viewer, expression, 
     with serving(expression.workspace.folder) as url:
         page = viewer.open(f"{url}/import?tab=Sections").page
         upload(viewer, 0, *sheet.parent.glob("*.jpg"))
-        for role, label, value in (("textbox", "Cohort name", "slides"), ("spinbutton", "Microns a pixel", "2")):
+        for role, label, value in (("textbox", "Cohort name", "slides"), ("spinbutton", "Microns per pixel", "2")):
             page.get_by_role(role, name=label).fill(value)
             page.keyboard.press("Enter")
             viewer.settle()

@@ -1,64 +1,11 @@
 """The command line's grammar. It imports nothing heavy, so that help comes at once."""
 
-from argparse import SUPPRESS, ArgumentParser
-from dataclasses import fields
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from stratascope.readers.options import DAYS_IN, SectionOptions
-from stratascope.settings import (
-    AGGREGATORS,
-    BRIDGED_GENES,
-    EDGE_TYPES,
-    ENCODER_PRESETS,
-    HOLD_OUTS,
-    LAYERS,
-    SCALERS,
-    SPOT_LAYERS,
-    EvaluateSettings,
-    ExpressionSettings,
-    TrainSettings,
-)
-
-_TRAINING_HELP = {
-    "layer": ", ".join(LAYERS),
-    "aggregators": f"of PNA: any of {', '.join(AGGREGATORS)}",
-    "scalers": f"of PNA: any of {', '.join(SCALERS)}",
-    "heads": "of an attention layer",
-    "depth": "message-passing layers",
-    "width": "of the message-passing layers",
-    "dense": "width of the dense layer",
-    "epochs": "at most; the best is chosen inside each training fold",
-    "batch_size": "patients a step",
-    "cells_per_step": "cells sampled from a patient in a step",
-    "network_only": "leave out the linear parts, as in the paper",
-    "trials": "of a hyperparameter search inside each training fold",
-    "fold_column": "a clinical column that gives the folds, such as the hospital",
-    "repeats": "of the cross-validation, with new folds",
-    "seeds": "fits of each cross-validation, with new starting weights",
-    "min_cells": "smaller images are left out",
-    "hops": "the reach of cell importance",
-    "important_share": "of each image's cells",
-    "resolution": "of Leiden clustering",
-}
-_EXPRESSION_HELP = {
-    "genes": "landmarks, chosen by Moran's I",
-    "decoded": "further genes, predicted over the gene graph",
-    "hold_out": f"{', '.join(HOLD_OUTS)}; by default the first that has two units",
-    "reserve": "keep one unit untouched until evaluate",
-    "encoder": f"a Hugging Face id, a folder, colour, or {', '.join(ENCODER_PRESETS)}",
-    "crops": "widths in microns",
-    "string": "a file of STRING's links, or 'download' for the human ones",
-    "layer": ", ".join(SPOT_LAYERS),
-    "edge_types": ", ".join(EDGE_TYPES),
-    "from_scratch": "the network alone, as in the paper, not a correction to a kernel ridge",
-    "flat": "no domain level",
-    "contrastive": "the weight of that loss",
-    "shuffle_labels": "the negative control",
-}
-
-
-def _widths(text: str) -> tuple[float, ...]:
-    return tuple(map(float, _names(text)))
+from stratascope.settings import BRIDGED_GENES, EvaluateSettings, Settings
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -85,11 +32,12 @@ def _import(command: ArgumentParser) -> None:
     add("--clinical-id", metavar="COL", help="the clinical table's patient column, if it has another name")
     add("--markers", **_LISTED, help="exactly these")
     add("--ignore", **_LISTED)
+    add("--microns-per-unit", type=float, metavar="N", help="of the positions, unless their columns are named for µm")
     add("--table", metavar="NAME", help="of a SpatialData store")
     _outcomes(command)
 
 
-def _outcomes(command: ArgumentParser) -> None:
+def _outcomes(command: ArgumentParser, *, imports_tissue: bool = True) -> None:
     add = command.add_argument_group("outcomes").add_argument
     add("--survival", nargs=3, action="append", metavar=("NAME", "TIME_COL", "EVENT_COL"))
     add("--survival-dates", nargs=4, action="append", metavar=("NAME", "START_COL", "END_COL", "EVENT_COL"))
@@ -101,35 +49,58 @@ def _outcomes(command: ArgumentParser) -> None:
     add("--positive", action="append", metavar="CLASS", help="by default the last by name")
     add("--covariates", **_LISTED, help="clinical columns that the model should add to")
     add("--conflicts", choices=["leave-out", "first"], help="for patients with conflicting rows")
-    add("--copies", choices=["leave-out", "first"], help="for tissue that is in the cohort twice")
+    if imports_tissue:
+        add("--copies", choices=["leave-out", "first"], help="for tissue that is in the cohort twice")
     _file_options(command)
 
 
-def _settings(command: ArgumentParser, settings: Any, texts: dict[str, str]) -> None:
+def _settings(command: ArgumentParser, settings: type[Settings]) -> None:
+    """An option for each declared setting."""
     add = command.add_argument_group("settings").add_argument
-    for field in fields(settings):
-        option, default, text = f"--{field.name.replace('_', '-')}", field.default, texts.get(field.name, "")
-        if isinstance(default, bool):
-            add(option, action="store_true", help=text)
-        elif isinstance(default, tuple):
-            add(
-                option,
-                type=_names if isinstance(default[0], str) else _widths,
-                metavar="A,B",
-                help=f"{text} ({','.join(map(str, default))})",
-            )
-        elif default is None:
-            add(option, metavar="NAME", help=text)
+    for own in settings.declared():
+        option, text = f"--{own.name.replace('_', '-')}", own.help.replace("%", "%%")
+        if own.kind is bool:
+            add(option, action=BooleanOptionalAction if own.default else "store_true", help=text)
+            continue
+        if own.choices:
+            text += f": {', '.join(own.choices)}"
+        if own.default is not None:
+            text += f" ({','.join(map(str, own.default)) if own.is_tuple else own.default})"
+        if own.is_tuple:
+            add(option, type=_items(own.kind), metavar="A,B", help=text)
         else:
-            add(
-                option,
-                type=type(default),
-                metavar="NAME" if isinstance(default, str) else "N",
-                help=f"{text} ({default})",
-            )
+            add(option, type=own.kind, metavar="NAME" if own.kind is str else "N", help=text)
 
 
-def parser() -> ArgumentParser:
+def _items(kind: type) -> Callable[[str], tuple[Any, ...]]:
+    def items(text: str) -> tuple[Any, ...]:
+        return tuple(map(kind, _names(text)))
+
+    return items
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not equals:
+        raise ArgumentTypeError(f"write '{text}' as TYPE=VALUE")
+    return name, value
+
+
+def _model(command: ArgumentParser, kind: Any, argv: Sequence[str]) -> None:
+    """--model, and the settings of the one that is asked for."""
+    from stratascope.models import registry  # only for the commands that need it, since models import numpy
+
+    first = ArgumentParser(add_help=False, exit_on_error=False)
+    first.add_argument("--model", nargs="?")
+    specs, default = registry.specs(kind), registry.DEFAULTS[kind]
+    command.add_argument(
+        "--model", choices=list(specs), default=default, help=f"--help then lists its settings ({default})"
+    )
+    _settings(command, specs.get(first.parse_known_args(argv)[0].model, specs[default]).settings)
+
+
+def parser(argv: Sequence[str] = ()) -> ArgumentParser:
+    """`argv` is what it is to parse, since a model's options depend on which is asked for."""
     top = ArgumentParser(
         "stratascope", description="What in a tumour's spatial organisation goes with patient outcome."
     )
@@ -160,26 +131,37 @@ def parser() -> ArgumentParser:
         server.add_argument("--no-sign-in", action="store_true", help="let in anyone who can reach that address")
     command("example", "write small simulated files to try the commands on").add_argument("folder")
     _import(command("import", "read cells and a clinical table into a cohort"))
-    train = command("train", "train SpaCEy, with held-out scores, clusters and explanations", cohort=True)
-    train.add_argument("--outcome", metavar="NAME")
-    _settings(train, TrainSettings, _TRAINING_HELP)
-
-    add = command("import-sections", "read spatial transcriptomics sections, or H&E alone").add_argument
-    add("paths", nargs="+", metavar="SHEET", help="or Space Ranger folders, .h5ad files and images")
-    add("--name", required=True, metavar="COHORT")
-    add("--microns-per-pixel", type=float, metavar="N", help="for images that do not say")
-    add("--spacing", type=float, metavar="N", help=f"of the grid over H&E alone, in microns ({SectionOptions.spacing})")
+    more = command("add-columns", "add newer follow-up, other outcomes or cell types to a cohort", cohort=True)
+    more.add_argument("file", nargs="?", help="by patient, or by sample and cell id")
+    for column in ("clinical-id", "sample", "cell-type"):
+        more.add_argument(f"--{column}", metavar="COL", help="guessed where not given")
+    _outcomes(more, imports_tissue=False)
+    add = command(
+        "configure", "show or set a cohort's unit of length, compartments and colours", cohort=True
+    ).add_argument
+    add("--microns-per-unit", type=float, metavar="N", help="of the cells' positions")
     add(
-        "--most-mitochondrial",
-        type=float,
-        metavar="SHARE",
-        help=f"of a spot's counts ({SectionOptions.most_mitochondrial})",
+        "--compartment",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="TYPE=NAME",
+        help="tumour, immune, stroma or other",
     )
-    _settings(
-        command("train-expression", "train HierarchicalDAEW to predict expression from H&E", cohort=True),
-        ExpressionSettings,
-        _EXPRESSION_HELP,
-    )
+    add("--colour", type=_pair, action="append", default=[], metavar="TYPE=#RRGGBB")
+
+    train = command("train", "train a model, with held-out scores, clusters and explanations", cohort=True)
+    train.add_argument("--outcome", metavar="NAME")
+    if "train" in argv:
+        _model(train, "outcome", argv)
+
+    sections = command("import-sections", "read spatial transcriptomics sections, or H&E alone")
+    sections.add_argument("paths", nargs="+", metavar="SHEET", help="or Space Ranger folders, .h5ad files and images")
+    sections.add_argument("--name", required=True, metavar="COHORT")
+    _settings(sections, SectionOptions)
+    train = command("train-expression", "train a model to predict expression from H&E", cohort=True)
+    if "train-expression" in argv:
+        _model(train, "expression", argv)
     bridge = command("bridge", "make sections a cohort whose cells are spots", cohort=True, run=True)
     bridge.add_argument("--clinical", required=True, metavar="FILE")
     bridge.add_argument("--name", required=True, metavar="COHORT")
@@ -190,13 +172,8 @@ def parser() -> ArgumentParser:
     bridge.add_argument("--genes", type=int, default=BRIDGED_GENES, metavar="N", help=f"({BRIDGED_GENES})")
     _outcomes(bridge)
 
-    add = command(
-        "evaluate", "gather the slow evidence: baselines, controls, refits", cohort=True, run=True
-    ).add_argument
-    add("--refits", type=int, metavar="N", help=f"on shuffled outcomes, at most ({EvaluateSettings.refits})")
-    add("--covariates", type=_names, metavar="COL,COL", help="by default those named at import")
-    add("--seeds", type=int, metavar="N", help=f"for sections ({EvaluateSettings.seeds})")
-    add("--ablations", action="store_true", help="for sections: the paper's ablations too")
+    evaluate = command("evaluate", "gather the slow evidence: baselines, controls, refits", cohort=True, run=True)
+    _settings(evaluate, EvaluateSettings)
 
     add = command("predict", "score and explain a cohort with another's model", cohort=True, run=True).add_argument
     add("--trained-on", required=True, metavar="COHORT", help="the cohort whose run to apply")

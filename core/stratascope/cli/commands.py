@@ -14,16 +14,15 @@ from tqdm import tqdm
 
 from stratascope.api import (
     EvaluateSettings,
-    ExpressionSettings,
     ImportOptions,
     SectionOptions,
     ShareOptions,
     Study,
-    TrainSettings,
 )
 from stratascope.cli.serve import launch_settings, serve
 from stratascope.errors import InputError, counted
 from stratascope.jobs import queue
+from stratascope.models.registry import spec_of
 from stratascope.readers.tables import write_csv
 from stratascope.store.files import new_file
 from stratascope.store.groups import saved_groups
@@ -93,7 +92,7 @@ def _list(study: Study) -> Iterable[str]:
             return str(error)
 
     yield f"Workspace: {study.workspace.folder}"
-    for name in study.workspace.cohort_names() + study.workspace.cohort_names(Sections):
+    for name in study.workspace.all_cohort_names():
         yield f"{name}: {unless_damaged(cohort_line, name)}"
         for run in study.workspace.all_runs(name):
             yield f"  {run.id}  {unless_damaged(lambda run: run.cohort and run.title, run)}"
@@ -113,9 +112,11 @@ def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
     name = arguments.cohort
     match arguments.command:
         case "train":
-            return name, study.train(name, arguments.outcome, _given(TrainSettings, arguments))
+            settings = _given(spec_of("outcome", arguments.model).settings, arguments)
+            return name, study.train(name, arguments.outcome, settings, model=arguments.model)
         case "train-expression":
-            return name, study.train_expression(name, _given(ExpressionSettings, arguments))
+            settings = _given(spec_of("expression", arguments.model).settings, arguments)
+            return name, study.train_expression(name, settings, model=arguments.model)
         case "evaluate":
             return name, study.evaluate(name, _given(EvaluateSettings, arguments), run=arguments.run)
         case "predict":
@@ -132,7 +133,7 @@ def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
     match arguments.command:
         case "demo" | "train" | "train-expression" | "evaluate" | "predict" | "load-outputs":
             cohort, run_id = _make_run(study, arguments)
-            simulated = " (simulated)" * study.workspace.any_cohort(cohort).meta["simulated"]
+            simulated = " (simulated)" if study.workspace.any_cohort(cohort).meta["simulated"] else ""
             return [f"Run {run_id} of '{cohort}'{simulated}", *study.findings(cohort, run=run_id)]
         case "example":
             from stratascope.workflows.demo import write_example
@@ -142,6 +143,11 @@ def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
             return study.import_cohort(
                 arguments.name, arguments.cells, arguments.clinical, _given(ImportOptions, arguments)
             )
+        case "add-columns":
+            return study.add_columns(arguments.cohort, arguments.file, _given(ImportOptions, arguments))
+        case "configure":
+            by_type = {"compartments": dict(arguments.compartment), "colours": dict(arguments.colour)}
+            return study.configure(arguments.cohort, microns_per_unit=arguments.microns_per_unit, **by_type)
         case "import-sections":
             return study.import_sections(arguments.name, arguments.paths, _given(SectionOptions, arguments))
         case "bridge":

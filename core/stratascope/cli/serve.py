@@ -8,15 +8,21 @@ from urllib.parse import urlsplit
 
 from stratascope.cli.stopping import kill_helpers
 from stratascope.errors import InputError
-from stratascope.readers.access import ACCESS_VARIABLE, NO_SIGN_IN_VARIABLE, READ_ONLY_VARIABLE, THIS_COMPUTER, SignIn
+from stratascope.readers.access_file import (
+    ACCESS_VARIABLE,
+    NO_SIGN_IN_VARIABLE,
+    READ_ONLY_VARIABLE,
+    THIS_COMPUTER,
+    SignIn,
+)
 from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE, WORKSPACE_VARIABLE, Workspace, checkout
 
 
 def launch_settings(arguments: Namespace) -> tuple[dict[str, str], list[str]]:
     """The server's environment variables and Streamlit's options, or a refusal."""
     environment = {READ_ONLY_VARIABLE: "1"} if arguments.read_only else {}
-    options = [f"--server.address={arguments.host}", *["--server.headless=true"] * arguments.no_browser]
-    options += [f"--server.port={arguments.port}"] * (arguments.port is not None)
+    options = [f"--server.address={arguments.host}", *(["--server.headless=true"] if arguments.no_browser else [])]
+    options += [f"--server.port={arguments.port}"] if arguments.port is not None else []
     if folder := arguments.import_folder or os.environ.get(IMPORT_FOLDER_VARIABLE):
         if not Path(folder).is_dir():
             raise InputError(f"There is no folder '{folder}'.")

@@ -12,17 +12,20 @@ import pandas as pd
 from scipy.stats import spearmanr
 from sklearn.metrics import silhouette_score
 
-from stratascope.evaluation.crossval import Judge, Judged, Task, explain_all, fit_tasks, fold_judges
+from stratascope.data.outcomes import Outcome
+from stratascope.data.tissue import Image, Tissue
+from stratascope.data.withheld import Withheld
+from stratascope.evaluation.cross_validation import OutOfFold, explain_all, fitted_folds
 from stratascope.evaluation.experiment import Experiment
 from stratascope.evaluation.nested import fit_calibrated
-from stratascope.evaluation.parallel import Done, slots
-from stratascope.graphs.importance import top_cells
-from stratascope.graphs.mapping import place
-from stratascope.graphs.tissue import Image, Tissue
-from stratascope.outcomes import Outcome
+from stratascope.evaluation.parallel import slots
+from stratascope.evaluation.tasks import Task, fit_tasks
+from stratascope.progress import Done
+from stratascope.spatial.clustering import place
+from stratascope.spatial.importance import top_cells
 from stratascope.stats.metrics import Prediction, headline
 from stratascope.stats.regression import association
-from stratascope.stats.testing import LEVEL, Test
+from stratascope.stats.significance import LEVEL, Test
 
 REMOVED_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5, 0.8)
 CROPS = {
@@ -33,21 +36,22 @@ CROPS = {
     "lower right": (0.5, 0.5),
 }
 ENOUGH_EXCEEDANCES = 5
-MOST_BATCHES = 10
+MAX_BATCHES = 10
 
 
-def _judge_part(
-    tissue: Tissue, keep: Sequence[np.ndarray], judges: Sequence[Judge]
-) -> tuple[Tissue, np.ndarray, Judged]:
-    """Some of the cells, the patients who still have any, and what their judges make of them."""
+def _score_part(tissue: Tissue, keep: Sequence[np.ndarray], whole: OutOfFold) -> tuple[Tissue, np.ndarray, OutOfFold]:
+    """Some of the cells, the patients who still have any, and what their folds make of them."""
     part, left = tissue.changed(lambda number, image: image.among(keep[number]))
-    renumbered = [replace(judge, patients=np.flatnonzero(np.isin(left, judge.patients))) for judge in judges]
-    return part, left, Judged.of(part, [judge for judge in renumbered if len(judge.patients)])
+    return (
+        part,
+        left,
+        OutOfFold.of(part, [replace(fold, test=np.flatnonzero(np.isin(left, fold.test))) for fold in whole.folds]),
+    )
 
 
 def removal(
     tissue: Tissue,
-    judged: Judged,
+    result: OutOfFold,
     outcome: Outcome,
     importance: Sequence[np.ndarray],
     seed: int,
@@ -62,8 +66,8 @@ def removal(
             for image, own in zip(tissue.images(), important, strict=True)
         ]
         for name, removed in (("Important cells", important), ("Matched other cells", matched)):
-            _, left, without = _judge_part(tissue, [~own for own in removed], judged.judges)
-            change = np.abs(without.score - judged.score[left]).mean()
+            _, left, without = _score_part(tissue, [~own for own in removed], result)
+            change = np.abs(without.score - result.score[left]).mean()
             rows.append((share, name, change, headline(without.score, outcome[left])))
     return pd.DataFrame(rows, columns=["share", "removed", "score_change", "accuracy"])
 
@@ -80,7 +84,7 @@ def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _type_agreement(part: Tissue, own: Sequence[np.ndarray], whole: Sequence[np.ndarray]) -> float:
     """The mean over patients of the correlation between the cell types of two choices of important cells."""
-    if (types := max(image.cell_type.max() for image in part.images()) + 1) < 3:
+    if (types := len(part.features.types)) < 3:
         return np.nan
     counts = np.zeros((2, part.patients, types))
     for patient, image, *choices in zip(part.patient, part.images(), own, whole, strict=True):
@@ -92,23 +96,20 @@ def _type_agreement(part: Tissue, own: Sequence[np.ndarray], whole: Sequence[np.
 
 def crops(
     tissue: Tissue,
-    judged: Judged,
-    projections: Sequence[np.ndarray],
-    cluster: np.ndarray,
+    result: OutOfFold,
+    cluster: np.ndarray | None,
     important: Sequence[np.ndarray],
 ) -> pd.DataFrame:
     """Five crops of half each image's width and height, against the whole."""
-    whole, embedding, rows = judged.score[:, -1], judged.embedding(projections), []
+    whole, embedding, rows = result.score[:, -1], result.embedding, []
     cuts = np.quantile(whole, [1 / 3, 2 / 3])
-    projection_of = {id(judge.model): to for judge, to in zip(judged.judges, projections, strict=True)}
     for name, corner in CROPS.items():
         inside = [_crop(image, corner) for image in tissue.images()]
         if not any(map(np.any, inside)):
             continue
-        part, left, cropped = _judge_part(tissue, inside, judged.judges)
+        part, left, cropped = _score_part(tissue, inside, result)
         score = cropped.score[:, -1]
-        own = cropped.embedding([projection_of[id(judge.model)] for judge in cropped.judges])
-        found = [one.important for one in chain(*explain_all(part, cropped.judges))]
+        found = [one.important for one in chain(*explain_all(part, cropped.folds))]
         before = [chosen[kept] for chosen, kept in zip(important, inside, strict=True) if kept.any()]
         rows.append(
             {
@@ -116,11 +117,12 @@ def crops(
                 "patients": len(left),
                 "score_spearman": spearmanr(score, whole[left]).statistic,
                 "same_tertile": (np.searchsorted(cuts, score) == np.searchsorted(cuts, whole[left])).mean(),
-                "embedding_cosine": _correlations(own, embedding[left]).mean(),
-                "same_cluster": (place(own, embedding, cluster, embedding)[0] == cluster[left]).mean(),
                 "important_types": _type_agreement(part, found, before),
             }
         )
+        if embedding is not None and cluster is not None and (own := cropped.embedding) is not None:
+            rows[-1]["embedding_cosine"] = _correlations(own, embedding[left]).mean()
+            rows[-1]["same_cluster"] = (place(own, embedding, cluster, embedding)[0] == cluster[left]).mean()
     return pd.DataFrame(rows)
 
 
@@ -141,7 +143,7 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     Outcomes are shuffled within folds, which keeps the folds as balanced as they were dealt, and within batches.
     Refits stop once five have matched the real fit, which leaves the p valid (Besag and Clifford, 1991).
     """
-    rng, folds = np.random.default_rng(experiment.settings.seed), experiment.folds
+    rng, folds = np.random.default_rng(experiment.seed), experiment.folds
     within_batches = experiment.batch is not None
     blocks = folds if experiment.batch is None else folds + (folds.max() + 1) * experiment.batch
     observed, accuracies, exceeded = association(score, experiment.outcome), list[float](), 0
@@ -154,17 +156,17 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     while len(accuracies) < refits and exceeded < ENOUGH_EXCEEDANCES:
         # As many at once as fill the machines. Those past the stopping point are thrown away.
         cases = [shuffled() for _ in range(min(refits - len(accuracies), 1 + slots() // (folds.max() + 1)))]
-        models = iter(fit_tasks([task for case in cases for task in case.tasks()], experiment.settings))
+        models = iter(fit_tasks([task for case in cases for task in case.tasks()]))
         for case in cases:
-            judges = fold_judges(tasks := case.tasks(), [next(models) for _ in tasks], case.patients)
+            fitted = fitted_folds(tasks := case.tasks(), [next(models) for _ in tasks], case.patients)
             if exceeded < ENOUGH_EXCEEDANCES:
-                refitted = Judged.of(case.tissue, judges).score
+                refitted = OutOfFold.of(case.tissue, fitted).score
                 exceeded += association(refitted, case.outcome) >= observed
                 accuracies.append(headline(refitted, case.outcome))
         done(len(accuracies) / refits)
     table = pd.DataFrame({"accuracy": accuracies}, dtype=float)
     if 1 / (refits + 1) >= LEVEL:
-        return Test(withheld=f"an exact p needs at least {round(1 / LEVEL)} refits"), table
+        return Test(withheld=Withheld(f"an exact p needs at least {round(1 / LEVEL)} refits")), table
     p = exceeded / len(table) if exceeded == ENOUGH_EXCEEDANCES else (exceeded + 1) / (refits + 1)
     return Test(float(p), within_batches=within_batches), table
 
@@ -186,19 +188,24 @@ def across_batches(
     tasks, tested = [], []
     for fold in np.unique(folds[targets]):
         rows = np.flatnonzero(folds[sources] != fold)
-        tasks.append(Task("", source, rows, experiment.outcome[sources[rows]], [experiment.settings.seed, fold]))
+        tasks.append(
+            Task("", experiment.estimator, source, rows, experiment.outcome[sources[rows]], [experiment.seed, fold])
+        )
         tested.append(np.flatnonzero(folds[targets] == fold))
     if not all(task.outcome.can_be_fitted() for task in tasks):
         return None
-    judges = fit_calibrated(tasks, experiment.folds[sources], np.arange(len(sources)), experiment.settings)
-    judges = [replace(judge, patients=rows) for judge, rows in zip(judges, tested, strict=True)]
-    return targets, Judged.of(target, judges).prediction(times)
+    fitted = fit_calibrated(tasks, experiment.folds[sources], np.arange(len(sources)))
+    fitted = [replace(fold, test=rows) for fold, rows in zip(fitted, tested, strict=True)]
+    return targets, OutOfFold.of(target, fitted).prediction(times)
 
 
-def batch_silhouette(tissue: Tissue, judged: Judged, projections: Sequence[np.ndarray], batch: np.ndarray) -> float:
+def batch_silhouette(tissue: Tissue, result: OutOfFold, batch: np.ndarray) -> float:
     """How far the images' held-out embeddings group by batch: 0 not at all, 1 wholly. `batch` has a code an image."""
     images, known = replace(tissue, patient=np.arange(len(batch))), batch >= 0
-    judges = [replace(j, patients=np.flatnonzero(np.isin(tissue.patient, j.patients))) for j in judged.judges]
-    if not 1 < len(np.unique(batch[known])) < known.sum():
+    folds = [replace(fold, test=np.flatnonzero(np.isin(tissue.patient, fold.test))) for fold in result.folds]
+    if (
+        not 1 < len(np.unique(batch[known])) < known.sum()
+        or (embedding := OutOfFold.of(images, folds).embedding) is None
+    ):
         return np.nan
-    return float(silhouette_score(Judged.of(images, judges).embedding(projections)[known], batch[known]))
+    return float(silhouette_score(embedding[known], batch[known]))

@@ -14,8 +14,8 @@ from joblib import cpu_count
 from threadpoolctl import threadpool_limits
 
 from stratascope.errors import InputError
+from stratascope.progress import Done
 
-Done = Callable[[float], None]  # hears the share that is finished
 _CONNECT_SECONDS = 15
 _WORKER_SECONDS = 900  # a cluster's queue can be slow to start the first
 _cluster: ContextVar[Any] = ContextVar("cluster", default=None)
@@ -72,16 +72,16 @@ def _on_worker[Item, Result](work: Callable[[Item], Result], item: Item) -> Resu
 
 
 def streamed[Item, Result](
-    work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None, most_at_once: int = 2**16
+    work: Callable[[Item], Result], items: Iterable[Item], done: Done = lambda share: None, max_at_once: int = 2**16
 ) -> Iterator[Result]:
     """The results in order. Only a few are made ahead, so that they need not all fit in memory.
 
-    `most_at_once` bounds the threads on this computer, for pieces that each take much memory.
+    `max_at_once` bounds the threads on this computer, for pieces that each take much memory.
     """
     items, client = list(items), _cluster.get()
     # No data is scattered, so the scheduler can always run a dead worker's piece again.
     executor = (
-        client.get_executor(pure=False) if client else ThreadPoolExecutor(threads := min(cpu_count(), most_at_once))
+        client.get_executor(pure=False) if client else ThreadPoolExecutor(threads := min(cpu_count(), max_at_once))
     )
     waiting = (executor.submit(_on_worker, work, item) if client else executor.submit(work, item) for item in items)
     running: deque[Future[Result]] = deque()

@@ -57,7 +57,9 @@ def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Pan
     ends = np.cumsum([0, *(len(canvas.xy) for canvas in canvases)])
     for n, canvas in enumerate(canvases):
         rows = slice(ends[n], ends[n + 1])
-        picture = data_address(canvas.paint(panel.values.iloc[rows], scale, canvas.outline(inside[rows])))
+        picture = data_address(
+            canvas.paint(panel.values.iloc[rows], scale, canvas.outline(inside[rows]), panel.palette)
+        )
         frame = Window(across[n], down[n], across[n], down[n]).grown(0.47)
         images.append(picture_at(frame, picture) | {"layer": "above"})
         sides = {"x0": frame.left, "x1": frame.right, "y0": frame.top, "y1": frame.bottom}
@@ -79,7 +81,7 @@ def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Pan
         "customdata": list(range(len(regions))),
         "marker": {"size": 130, "symbol": "square"},
     }
-    targets |= {"hovertext": texts(regions["caption"]), "hoverinfo": "text", **theme.UNSEEN}
+    targets |= {"hovertext": texts(regions["caption"]), "hoverinfo": "text", **theme.INVISIBLE}
     side = {"tickvals": np.arange(len(groups)) * 1.12, "ticktext": texts(groups), "range": [down.max() + 0.62, -0.5]}
     layout = {
         "xaxis": {"visible": False, "range": [-0.5, across.max() + 0.5], "constrain": "domain", "fixedrange": True},
@@ -98,5 +100,5 @@ def region_gallery(regions: pd.DataFrame, canvases: Sequence[Canvas], panel: Pan
         "legend": theme.LEGEND_ABOVE,
         "showlegend": True,
     }
-    figure = go.Figure([targets, *key_traces(panel.values, scale, 0.3, 0.4)], layout)
+    figure = go.Figure([targets, *key_traces(panel, scale, 0.3, 0.4)], layout)
     return styled(figure, height=_THUMBNAIL_PIXELS * len(groups) + 110)

@@ -8,14 +8,14 @@ from stratascope.figures import theme
 from stratascope.figures.theme import styled, text, texts
 from stratascope.stats.markers import FDR
 
-MOST_LABELS = 10
+MAX_LABELS = 10
 
 
 def _uncrowded(x: pd.Series, y: pd.Series) -> list[int]:
     """The first points whose labels would not overlap, in a plot that runs from -1 to 1 and from 0 to 1."""
     chosen: list[int] = []
     for row in x.index:
-        if len(chosen) < MOST_LABELS and all(
+        if len(chosen) < MAX_LABELS and all(
             abs(x[row] - x[other]) > 0.3 or abs(y[row] - y[other]) > 0.05 for other in chosen
         ):
             chosen.append(row)

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 from stratascope.figures import theme
 from stratascope.figures.theme import coloured, styled, text, texts
 
-_MOST_POINTS_IN_BOXES = 500
+_MAX_POINTS_IN_BOXES = 500
 
 
 def patient_map(patients: pd.DataFrame, values: pd.Series, backdrop: pd.DataFrame | None = None) -> go.Figure:
@@ -107,7 +107,7 @@ def distribution(values: pd.Series, groups: pd.Series, title: str) -> go.Figure:
             y=own,
             name=name,
             marker={"color": colour, "size": 5},
-            boxpoints="all" if len(values) <= _MOST_POINTS_IN_BOXES else "outliers",
+            boxpoints="all" if len(values) <= _MAX_POINTS_IN_BOXES else "outliers",
             pointpos=0,
             hovertext=texts(own.index),
         )

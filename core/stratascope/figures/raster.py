@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -13,7 +14,7 @@ from plotly.colors import get_colorscale, hex_to_rgb
 from scipy.spatial import KDTree
 
 from stratascope.figures import theme
-from stratascope.readers.images import Slide
+from stratascope.histology.slides import Slide
 from stratascope.store.underlays import Underlay
 
 _SHADES = 250
@@ -121,14 +122,19 @@ class Canvas:
         around = np.pad(area, 2)
         return np.flatnonzero(area & ~(around[4:, 2:-2] & around[:-4, 2:-2] & around[2:-2, 4:] & around[2:-2, :-4]))
 
-    def paint(self, values: pd.Series, scale: dict[str, Any] | None, outline: np.ndarray | None = None) -> Image.Image:
-        """`values` are groups, or numbers with a colour scale."""
+    def paint(
+        self, values: pd.Series, scale: dict[str, Any] | None, outline: np.ndarray | None, palette: Sequence[str]
+    ) -> Image.Image:
+        """`values` are groups with a palette, or numbers with a colour scale."""
         known, pixels = values.notna().to_numpy(), np.zeros(np.prod(self._sides), np.uint8)
         pixels[self._cells[~known]] = _MISSING
         discs = self._cells if known.all() else self._cells[known]
         if scale is None:
-            colours = np.array([hex_to_rgb(colour) for colour in theme.PALETTE])
-            pixels[discs] = _FIRST_COLOUR + values.cat.codes.to_numpy()[known, None] % len(colours)
+            distinct, shade_of = np.unique(palette, return_inverse=True)
+            colours = np.array([hex_to_rgb(colour) for colour in distinct[:_SHADES]])
+            pixels[discs] = (
+                _FIRST_COLOUR + shade_of[values.cat.codes.to_numpy(int)[known, None] % len(palette)] % _SHADES
+            )
         else:
             colours, low, span = _shades(scale["colorscale"]), scale["cmin"], scale["cmax"] - scale["cmin"] or 1
             shade = ((values.to_numpy(np.float32, na_value=np.nan)[known] - low) / span).clip(0, 1) * (_SHADES - 1)

@@ -57,7 +57,7 @@ def spots_over_image(
             )
             marks.append((known, {"color": panel.values[known].to_numpy(float), **scale}, None))
         else:
-            marks += [(own, {"color": colour}, name) for name, colour, own in coloured(panel.values)]
+            marks += [(own, {"color": colour}, name) for name, colour, own in coloured(panel.values, panel.palette)]
         for own, marker, name in marks:
             hover = [
                 f"{text(i)}: {f'{v:.3g}' if name is None else name}"

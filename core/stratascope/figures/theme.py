@@ -19,7 +19,7 @@ SEQUENTIAL = "Viridis"
 DIVERGING = [[0, "#08519C"], [0.25, "#6BAED6"], [0.5, "#E8E8E8"], [0.75, "#F4A063"], [1, "#A63603"]]
 GUIDE_LINE = {"color": GREY, "width": 1, "dash": "dot"}
 CHART_CONFIG = {"displaylogo": False, "showSendToCloud": False, "toImageButtonOptions": {"format": "svg"}}
-UNSEEN = {"mode": "markers", "opacity": 0, "showlegend": False}
+INVISIBLE = {"mode": "markers", "opacity": 0, "showlegend": False}
 LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
 _MARGIN = {"l": 10, "r": 10, "t": 30, "b": 10}
 _TEMPLATE = {
@@ -49,13 +49,13 @@ def translucent(hex_colour: str, opacity: float) -> str:
     return "rgba({}, {}, {}, {})".format(*hex_to_rgb(hex_colour), opacity)
 
 
-def coloured(groups: pd.Series) -> Iterator[tuple[str, str, np.ndarray]]:
+def coloured(groups: pd.Series, colours: Sequence[str] = PALETTE) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each group that has members: its label, colour and rows. The colour goes by its place among the categories."""
     codes = groups.cat.codes.to_numpy()
     for code in np.unique(codes[codes >= 0]):
         name = str(groups.cat.categories[code])
         is_highest = code in (1, 2) and name.startswith(("Higher risk", "Higher chance", "High score"))  # never green
-        yield text(name), RED if is_highest else colour(code), codes == code
+        yield text(name), RED if is_highest else colours[code % len(colours)], codes == code
 
 
 def error_bars(table: pd.DataFrame, value: str, colour: str) -> dict[str, Any]:

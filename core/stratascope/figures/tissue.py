@@ -1,7 +1,8 @@
 """One sample's cells, in panels side by side, at true aspect and with y pointing down as in the image."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ import shapely
 from stratascope.figures import theme
 from stratascope.figures.raster import Canvas, Window, data_address, spacing_of
 from stratascope.figures.theme import coloured, styled
+from stratascope.store.cohort import Cohort
+from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run
 from stratascope.store.underlays import Underlay
 
-MOST_SINGLE_CELLS = 1500
-MOST_CELLS_WITH_EDGES = 20_000
+MAX_SINGLE_CELLS = 1500
+MAX_CELLS_WITH_EDGES = 20_000
 _SCALE_SAMPLE = 100_000
 _BAR_BELOW = {
     "orientation": "h",
@@ -34,6 +37,7 @@ class Panel:
     title: str
     values: pd.Series  # groups or numbers
     kind: str = "marker"  # or "importance", or "signed"
+    palette: Sequence[str] = theme.PALETTE  # of groups, by their place among the categories
 
 
 @dataclass(frozen=True)
@@ -45,22 +49,66 @@ class Overlays:
     opacity: float = 1  # of the cells
 
 
-def layers_of(run: Run) -> dict[str, tuple[str, str]]:
-    """What a panel can show: by title, the column of the run's cells and the kind of colours."""
-    columns, layers = run.cell_columns, {"Importance": ("importance", "importance")}
-    by_class = {f"Contribution to {name}": f"contribution_{n}" for n, name in enumerate(run.meta["classes"] or [])}
-    signed = by_class if "contribution_0" in columns else {"Contribution": "contribution"}
-    layers |= {title: (column, "signed") for title, column in signed.items()}
-    layers = {title: layer for title, layer in layers.items() if layer[0] in columns}
-    layers |= {"Cell type": ("cell_type", "marker")} if run.cohort.cell_types else {}
-    return layers | {f"Marker {name}": (f"m{n}", "marker") for n, name in enumerate(run.cohort.markers)}
+def type_colours(cohort: Cohort) -> list[str]:
+    """For each cell type, the colour that a user chose, or else the palette's. New labels leave old types theirs."""
+    places: dict[str, int] = {}
+    for version in range(cohort.version + 1):
+        types = cohort.at(version).cell_types
+        places = {name: places[name] for name in types if name in places}
+        free = sorted(set(range(len(types))) - set(places.values()))
+        places |= zip([name for name in types if name not in places], free, strict=False)
+    chosen = preferences_of(cohort).colours
+    return [chosen.get(name, theme.colour(places[name])) for name in cohort.cell_types]
 
 
-def panel_of(run: Run, cells: pd.DataFrame, title: str) -> Panel:
-    column, kind = layers_of(run)[title]
-    if column == "cell_type":
-        return Panel(title, pd.Series(pd.Categorical.from_codes(cells[column], run.cohort.cell_types), cells.index))
-    return Panel(title.removeprefix("Marker "), cells[column], kind)
+@dataclass(frozen=True)
+class Layers:
+    """What panels can show of a cohort's cells, and of a run's explanation of them."""
+
+    cohort: Cohort
+    run: Run | None
+
+    @cached_property
+    def columns(self) -> dict[str, tuple[str, str]]:
+        """By title: the column of the cells, and the kind of colours."""
+        layers = {}
+        if self.run:
+            by_class = {
+                f"Contribution to {name}": f"contribution_{n}" for n, name in enumerate(self.run.meta["classes"] or [])
+            }
+            signed = by_class if "contribution_0" in self.run.cell_columns else {"Contribution": "contribution"}
+            layers = {"Importance": ("importance", "importance")} | {
+                title: (own, "signed") for title, own in signed.items()
+            }
+            layers = {title: layer for title, layer in layers.items() if layer[0] in self.run.cell_columns}
+        if self.cohort.cell_types:
+            layers["Cell type"] = ("cell_type", "marker")
+        return layers | {f"Marker {name}": (f"m{n}", "marker") for n, name in enumerate(self.cohort.markers)}
+
+    def of_kind(self, *kinds: str) -> list[str]:
+        return [title for title, (_, kind) in self.columns.items() if kind in kinds]
+
+    def cells(self, samples: Sequence[int] | pd.Index, titles: Iterable[str], *more: str) -> pd.DataFrame:
+        """The samples' cells by number, with these layers' columns, and those of `more` that there are."""
+        wanted = [*more, *(self.columns[title][0] for title in titles)]
+        cells = self.cohort.sample_cells(samples, wanted)
+        return self.run.explaining(cells, wanted) if self.run else cells
+
+    def panel(self, cells: pd.DataFrame, title: str) -> Panel:
+        column, kind = self.columns[title]
+        if column != "cell_type":
+            return Panel(title.removeprefix("Marker "), cells[column], kind)
+        types = self.cohort.cell_types
+        values = pd.Series(pd.Categorical.from_codes(cells[column], types), cells.index)
+        return Panel(title, values, palette=type_colours(self.cohort))
+
+
+def important_cells(cells: pd.DataFrame) -> np.ndarray | None:
+    """True for each; None where there is none."""
+    important = (
+        cells["important"].eq(True).to_numpy(bool, na_value=False) if "important" in cells else np.zeros(0, bool)
+    )
+    return important if important.any() else None
 
 
 def _path(lines: Iterable[np.ndarray]) -> str:
@@ -89,13 +137,16 @@ def colour_scale(panel: Panel) -> dict[str, Any] | None:
     return {"colorscale": colours, "cmin": values.min(), "cmax": top if top > values.min() else values.max()}
 
 
-def key_traces(values: pd.Series, scale: dict[str, Any] | None, start: float, length: float) -> list[dict[str, Any]]:
+def key_traces(panel: Panel, scale: dict[str, Any] | None, start: float, length: float) -> list[dict[str, Any]]:
     """A colour bar or a legend, with no points of its own."""
     empty = {"x": [None], "y": [None], "mode": "markers", "hoverinfo": "skip"}
     if scale:
         marker = scale | {"color": [scale["cmin"]], "colorbar": _BAR_BELOW | {"x": start, "len": length}}
         return [empty | {"marker": marker, "showlegend": False}]
-    return [empty | {"name": name, "marker": {"color": colour, "size": 9}} for name, colour, _ in coloured(values)]
+    return [
+        empty | {"name": name, "marker": {"color": colour, "size": 9}}
+        for name, colour, _ in coloured(panel.values, panel.palette)
+    ]
 
 
 def picture_at(window: Window, source: str, axes: str = "", **more: Any) -> dict[str, Any]:
@@ -103,7 +154,8 @@ def picture_at(window: Window, source: str, axes: str = "", **more: Any) -> dict
     return {"source": source, "xref": f"x{axes}", "yref": f"y{axes}", "layer": "below", **place, **more}
 
 
-def _dots(cells: pd.DataFrame, values: pd.Series, scale: dict[str, Any] | None, **look: float) -> list[dict[str, Any]]:
+def _dots(cells: pd.DataFrame, panel: Panel, scale: dict[str, Any] | None, **look: float) -> list[dict[str, Any]]:
+    values = panel.values
     ids = np.array(theme.texts(cells["cell_id"])) if "cell_id" in cells else np.full(len(cells), "")
     parts: list[tuple[np.ndarray, dict[str, Any], str]] = [(np.flatnonzero(values.isna()), {"color": theme.FAINT}, "")]
     if scale:
@@ -111,7 +163,9 @@ def _dots(cells: pd.DataFrame, values: pd.Series, scale: dict[str, Any] | None, 
         order = np.argsort(np.abs(numbers))[: np.isfinite(numbers).sum()]  # the strongest on top
         parts.append((order, {"color": numbers[order], **scale}, ""))
     else:
-        parts += [(np.flatnonzero(rows), {"color": colour}, name) for name, colour, rows in coloured(values)]
+        parts += [
+            (np.flatnonzero(rows), {"color": colour}, name) for name, colour, rows in coloured(values, panel.palette)
+        ]
     traces = []
     for rows, marker, name in (part for part in parts if len(part[0])):
         value = "%{fullData.name}" if name else "%{marker.color:.3g}" if "cmin" in marker else "no value"
@@ -134,7 +188,7 @@ def tissue_plot(
     window: Window | None = None,
     *,
     panel_pixels: int = 470,
-    most_single_cells: int = MOST_SINGLE_CELLS,
+    max_single_cells: int = MAX_SINGLE_CELLS,
 ) -> go.Figure:
     """Few cells in the window are drawn one by one, and more as a picture of them all."""
     xy = cells[["x", "y"]].to_numpy()
@@ -142,7 +196,7 @@ def tissue_plot(
     rows: np.ndarray | slice = np.flatnonzero(window.holds(xy)) if window else slice(None)
     view = window or Window.around(xy).grown(2 * spacing)
     canvas = Canvas(xy[rows], view, spacing, 2 * panel_pixels)
-    single, lines, outline = len(canvas.xy) <= most_single_cells, _lines(xy, view, overlays), None
+    single, lines, outline = len(canvas.xy) <= max_single_cells, _lines(xy, view, overlays), None
     if overlays.outlined is not None and single:
         lines.append((_path(region_outlines(canvas.xy[overlays.outlined[rows]], spacing)), "#222222", 1.3))
     elif overlays.outlined is not None:
@@ -153,18 +207,19 @@ def tissue_plot(
     layout = theme.panel_grid([panel.title for panel in panels], len(panels), gaps=(0.02, 0))
     for number, panel in enumerate(panels):
         axes, scale, values = theme.axis_suffix(number), colour_scale(panel), panel.values.iloc[rows]
-        # Two unseen corners let a drag select over a picture too.
-        traces = [{"x": [view.left, view.right], "y": [view.top, view.bottom], "hoverinfo": "skip", **theme.UNSEEN}]
+        in_view = replace(panel, values=values)
+        # Two invisible corners let a drag select over a picture too.
+        traces = [{"x": [view.left, view.right], "y": [view.top, view.bottom], "hoverinfo": "skip", **theme.INVISIBLE}]
         if photograph:
             # Plotly takes two images of exactly one size and place for the same image.
             images.append(picture_at(view.grown(1e-6 * view.size.max()), photograph, axes))
         if single:
-            traces += _dots(cells.iloc[rows], values, scale, size=size, opacity=overlays.opacity)
+            traces += _dots(cells.iloc[rows], in_view, scale, size=size, opacity=overlays.opacity)
         else:
-            picture = data_address(canvas.paint(values, scale, outline))
+            picture = data_address(canvas.paint(values, scale, outline, panel.palette))
             images.append(picture_at(view, picture, axes, opacity=overlays.opacity))
         if scale or not legend_rows:
-            traces += key_traces(values, scale, (number + 0.1) / len(panels), 0.8 / len(panels))
+            traces += key_traces(in_view, scale, (number + 0.1) / len(panels), 0.8 / len(panels))
             legend_rows = legend_rows if scale else values.nunique() // 5 + 1
         data += [trace | {"xaxis": f"x{axes}", "yaxis": f"y{axes}"} for trace in traces]
         shapes += [

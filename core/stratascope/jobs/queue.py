@@ -17,8 +17,8 @@ from typing import Any
 import pandas as pd
 import psutil
 from filelock import FileLock
-from safetensors.numpy import load_file
 
+from stratascope.data.arrays import from_bytes
 from stratascope.errors import InputError
 from stratascope.store.files import write_whole
 from stratascope.store.run import Run
@@ -130,8 +130,8 @@ class Job:
         curves = []
         for path in sorted(self.folder.glob("folds/*/f*.safetensors")):
             with suppress(FileNotFoundError):  # the job may just have finished
-                curve = load_file(path)["model/curve"]
-                curves.append(pd.DataFrame(curve, columns=["epoch", "loss", "fit"]).assign(model=path.stem))
+                if curve := from_bytes(path.read_bytes())[1].get("curves"):
+                    curves.append(pd.DataFrame(curve).assign(model=path.stem))
         return pd.concat(curves) if curves else None
 
 
@@ -165,7 +165,8 @@ def delete_run(workspace: Workspace, run: Run | ExpressionRun) -> None:
 
 def delete_cohort(workspace: Workspace, name: str) -> None:
     """With its runs and its jobs, which may hold its files and models fitted to it."""
-    workspace.any_cohort(name)  # an unknown name is refused before any job goes
+    if name not in workspace.all_cohort_names():
+        workspace.any_cohort(name)  # the refusal, before any job goes
     for job in jobs(workspace):
         arguments = job.read("request").get("arguments", {})
         if arguments.get("cohort", arguments.get("name")) == name:

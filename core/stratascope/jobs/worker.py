@@ -12,15 +12,13 @@ from typing import Any
 from stratascope.errors import InputError
 from stratascope.jobs.queue import Job
 from stratascope.readers.options import ImportOptions, SectionOptions
-from stratascope.settings import EvaluateSettings, ExpressionSettings, TrainSettings
+from stratascope.settings import EvaluateSettings
 
 _POLL_SECONDS = 0.3
 _NICENESS = 10  # added to the server's own, so that viewers come first
 _TYPED_ARGUMENT: dict[str, tuple[str, Callable[[dict[str, Any]], object]]] = {
-    "train": ("settings", TrainSettings.from_json),
-    "train_expression": ("settings", ExpressionSettings.from_json),
     "evaluate": ("settings", EvaluateSettings.from_json),
-    "import_sections": ("options", lambda stored: SectionOptions(**stored)),
+    "import_sections": ("options", SectionOptions.from_json),
     **dict.fromkeys(["load_outputs", "bridge"], ("options", lambda stored: ImportOptions(**stored))),
 }
 

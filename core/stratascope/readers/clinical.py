@@ -5,16 +5,18 @@ from pathlib import Path
 
 import pandas as pd
 
+from stratascope.data.cautions import Caution, Code
 from stratascope.errors import Ambiguous, InputError, counted, some
 from stratascope.readers.endpoints import order_classes, read_outcomes, restating_columns
 from stratascope.readers.layout import PATIENT_NAMES, SAMPLE_NAMES
-from stratascope.readers.limits import MOST_CLINICAL_VALUES
+from stratascope.readers.limits import MAX_CLINICAL_VALUES
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import as_text, read_table
 from stratascope.readers.values import columns_like, decimal_mark, match_column, need_column, present, to_numbers
 from stratascope.store.cohort import OutcomeInfo
 
-MOST_ROWS = 1_000_000
+MAX_ROWS = 1_000_000
+OUTCOME_TYPES = {"outcome": "string", "patient_id": "string", "time": float, "event": "boolean", "label": "string"}
 _TABLE = "The clinical table"
 
 
@@ -25,30 +27,30 @@ class Clinical:
     outcome_rows: pd.DataFrame  # outcome, patient_id, time, event, label
     covariates: list[str]
     notes: list[str]
-    warnings: list[str]
+    warnings: list[Caution]
     conflicting: list[str]  # the patients left out for that
 
 
 def open_clinical(source: str | Path | pd.DataFrame, options: ImportOptions) -> pd.DataFrame:
+    """The table as text, with None where a value is blank."""
     if isinstance(source, pd.DataFrame):
         table = as_text(source.reset_index(drop=source.index.name is None or source.index.name in source))
     else:
-        table = read_table(
-            Path(source), encoding=options.encoding, sheet=options.sheet, most_values=MOST_CLINICAL_VALUES
-        )
-    if not 0 < len(table) <= MOST_ROWS:
-        raise InputError(f"{_TABLE} has {len(table):,} rows; it needs at least 1 and at most {MOST_ROWS:,}.")
+        table = read_table(Path(source), encoding=options.encoding, sheet=options.sheet, max_values=MAX_CLINICAL_VALUES)
+    if not 0 < len(table) <= MAX_ROWS:
+        raise InputError(f"{_TABLE} has {len(table):,} rows; it needs at least 1 and at most {MAX_ROWS:,}.")
     return table.drop(columns=[name for name in table if name.startswith("Unnamed") and table[name].isna().all()])
 
 
 def patient_column(table: pd.DataFrame, options: ImportOptions) -> str | None:
+    """The clinical table's column of patient ids: as stated, or else by its name."""
     if options.clinical_id:
         return need_column(options.clinical_id, table, _TABLE)
     stated = match_column(options.patient or "", table) if options.patient else None
     return stated or next(iter(columns_like([*PATIENT_NAMES, "id"], table)), None)
 
 
-def _typed(texts: pd.Series, decimal: str) -> pd.Series:
+def typed_column(texts: pd.Series, decimal: str) -> pd.Series:
     """Numbers, unless any value is a word or has a leading zero, as codes do."""
     texts = present(texts)
     numbers = to_numbers(texts, decimal)
@@ -83,7 +85,7 @@ def _conflicts(table: pd.DataFrame, outcomes: list[pd.DataFrame], options: Impor
 
 
 def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, options: ImportOptions) -> Clinical:
-    """Only the rows of the `wanted` patients are judged, so a fault in another row stops nothing."""
+    """Only the rows of the `wanted` patients are checked, so a fault in another row stops nothing."""
     decimal = decimal_mark(table.drop(columns=id_column).stack(), options.decimal, "the clinical table")
     table = table[table[id_column].notna() if wanted is None else table[id_column].isin(wanted)]
     table = table.set_index(id_column).rename_axis("patient_id")
@@ -95,15 +97,15 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
         notes.append(f"Took the first row of patients with conflicting rows: {some(conflicts)}.")
     keep = ~table.index.isin(left_out) & ~(table.index.isin(conflicts) & table.index.duplicated())
 
-    by_patient = pd.DataFrame({name: _typed(table[name], decimal) for name in table}, index=table.index)[keep].groupby(
-        level=0
-    )
+    by_patient = pd.DataFrame({name: typed_column(table[name], decimal) for name in table}, index=table.index)[
+        keep
+    ].groupby(level=0)
     differs = by_patient.nunique().gt(1)
     patients = by_patient.first().mask(differs)
     if differing := list(differs.columns[differs.any()]):
         notes.append(f"Where a patient's samples differ in {some(differing)}, the patient's value is left blank.")
 
-    infos, long = [], [pd.DataFrame(columns=["outcome", "patient_id", "time", "event", "label"])]
+    infos, long = [], [pd.DataFrame(columns=list(OUTCOME_TYPES))]
     for info, rows in outcomes:
         known = rows[keep].dropna().groupby(level=0).first()
         if info.classes is not None:
@@ -111,17 +113,19 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
         infos.append(info)
         long.append(known.reset_index().assign(outcome=info.name).astype(object))
         notes.append(_describe(info, known, table[info.columns[-1]][keep].groupby(level=0).first(), len(patients)))
-        if restating := restating_columns(patients.drop(columns=info.columns), known):
-            warnings.append(
-                f"{some(restating)} may restate the outcome '{info.name}', and would make a false covariate."
-            )
+        warnings += restating_cautions(patients, info, known)
     classes = {label.casefold() for info in infos for label in info.classes or ()}
     if unknown := [label for label in options.positive if label.casefold() not in classes]:
         raise InputError(f"No label has the class {some(unknown)}, which was named as positive.")
-    types = {"outcome": "string", "patient_id": "string", "time": float, "event": "boolean", "label": "string"}
     covariates = [need_column(column, patients, _TABLE) for column in options.covariates]
-    outcome_rows = pd.concat(long, ignore_index=True).astype(types)
+    outcome_rows = pd.concat(long, ignore_index=True).astype(OUTCOME_TYPES)
     return Clinical(patients, infos, outcome_rows, covariates, notes, warnings, list(left_out))
+
+
+def restating_cautions(patients: pd.DataFrame, info: OutcomeInfo, known: pd.DataFrame) -> list[Caution]:
+    """`known` has time and event, or label, for the patients who have the outcome."""
+    restating = restating_columns(patients.drop(columns=info.columns, errors="ignore"), known)
+    return [Caution(Code.RESTATES_OUTCOME, {"columns": restating, "outcome": info.name})] if restating else []
 
 
 def _describe(info: OutcomeInfo, known: pd.DataFrame, status: pd.Series, patients: int) -> str:

@@ -13,20 +13,20 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
+from stratascope.data.tissue import in_chunks
 from stratascope.errors import counted
-from stratascope.graphs.tissue import in_chunks
 from stratascope.store.cohort import Cohort
 
-_MOST_MARKERS = 8
+_MAX_MARKERS = 8
 _CANDIDATES = 3  # by each kind of likeness
-_MOST_NAMESAKES = 12
+_MAX_NAMESAKES = 12
 _PROBES = 400
 _FIRST_PROBES = 24  # enough to dismiss most candidates
-_FEWEST_CELLS = 40  # a smaller image could match by chance, so only its exact copy counts
+_MIN_CELLS = 40  # a smaller image could match by chance, so only its exact copy counts
 _REACH = 0.25  # of the usual distance between neighbours
-_LEAST_LANDED = 0.5
-_LEAST_CORRELATION = 0.9
-_LEAST_SAME_TYPES = 0.98
+_MIN_LANDED = 0.5
+_MIN_CORRELATION = 0.9
+_MIN_SAME_TYPES = 0.98
 _CELLS_A_READ = 500_000
 
 
@@ -77,13 +77,13 @@ def _sketch(cells: _Cells, types: int) -> _Sketch:
 def _are_alike(first: _Cells, second: _Cells) -> bool:
     """Cells in pairs. Positions alone will not do, since the spots of different sections lie on one grid."""
     if not first.values.size:
-        return bool((first.cell_type == second.cell_type).mean() >= _LEAST_SAME_TYPES)
+        return bool((first.cell_type == second.cell_type).mean() >= _MIN_SAME_TYPES)
     ranks = [pd.DataFrame(cells.values).rank().to_numpy() for cells in (first, second)]
     left, right = (np.nan_to_num(own - (np.isfinite(own).sum(axis=0) + 1) / 2) for own in ranks)
     scale = np.linalg.norm(left, axis=0) * np.linalg.norm(right, axis=0)
     if not scale.any():
         return np.array_equal(first.values, second.values, equal_nan=True)
-    return bool(np.median((left * right).sum(axis=0)[scale > 0] / scale[scale > 0]) >= _LEAST_CORRELATION)
+    return bool(np.median((left * right).sum(axis=0)[scale > 0] / scale[scale > 0]) >= _MIN_CORRELATION)
 
 
 def _as_points(place: np.ndarray) -> np.ndarray:
@@ -92,7 +92,7 @@ def _as_points(place: np.ndarray) -> np.ndarray:
 
 def _copies_of(cells: _Cells, own: _Sketch, candidates: dict[int, _Sketch]) -> Iterator[int]:
     tree = KDTree(_as_points(cells.place), balanced_tree=False, compact_nodes=False)
-    reach = _REACH * np.median(tree.query(_as_points(own.probes.place[:_FEWEST_CELLS]), 2)[0][:, 1])
+    reach = _REACH * np.median(tree.query(_as_points(own.probes.place[:_MIN_CELLS]), 2)[0][:, 1])
 
     def meet(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each point lands on a cell, and on which."""
@@ -100,17 +100,17 @@ def _copies_of(cells: _Cells, own: _Sketch, candidates: dict[int, _Sketch]) -> I
         return np.isfinite(distance), nearest
 
     for sample, other in candidates.items():
-        if own.count == other.count < _FEWEST_CELLS and _rows(cells) == _rows(other.probes):
+        if own.count == other.count < _MIN_CELLS and _rows(cells) == _rows(other.probes):
             yield sample
-    large = {sample: other for sample, other in candidates.items() if min(own.count, other.count) >= _FEWEST_CELLS}
+    large = {sample: other for sample, other in candidates.items() if min(own.count, other.count) >= _MIN_CELLS}
     if not large:
         return
     first_probes = np.array([other.in_frames(_FIRST_PROBES) for other in large.values()])
-    is_likely = meet(first_probes * own.axes + own.origins)[0].mean(axis=2) >= 0.6 * _LEAST_LANDED
+    is_likely = meet(first_probes * own.axes + own.origins)[0].mean(axis=2) >= 0.6 * _MIN_LANDED
     for (sample, other), likely in zip(large.items(), is_likely, strict=True):
         for frame in np.flatnonzero(likely):
             landed, nearest = meet(other.in_frames(_PROBES)[frame] * own.axes[frame] + own.origins[frame])
-            if landed.mean() >= _LEAST_LANDED and _are_alike(other.probes[landed], cells[nearest[landed]]):
+            if landed.mean() >= _MIN_LANDED and _are_alike(other.probes[landed], cells[nearest[landed]]):
                 yield sample
                 break
 
@@ -139,7 +139,7 @@ def _likeliest(sketches: dict[int, _Sketch], known: dict[int, _Sketch]) -> Itera
 def _namesakes(cohort: Cohort, known: Cohort) -> Iterator[tuple[int, int]]:
     """Ids prove nothing, but they say where to look for a cropped copy."""
     for column in ("sample_id", "patient_id"):
-        own, theirs = cohort.samples.reset_index(), known.samples.reset_index().groupby(column).head(_MOST_NAMESAKES)
+        own, theirs = cohort.samples.reset_index(), known.samples.reset_index().groupby(column).head(_MAX_NAMESAKES)
         yield from own.merge(theirs, on=column)[["sample_x", "sample_y"]].itertuples(index=False)
 
 
@@ -150,7 +150,7 @@ def find_copies(cohort: Cohort, known: Cohort, markers: Sequence[str]) -> list[t
     """
     if cohort.samples.empty or known.samples.empty:
         return []
-    step = -(-len(markers) // _MOST_MARKERS) or 1
+    step = -(-len(markers) // _MAX_MARKERS) or 1
     types, is_one = pd.Index([name.casefold() for name in known.cell_types]).unique(), cohort.path == known.path
 
     def sketched(source: Cohort, names: Sequence[str]) -> dict[int, _Sketch]:

@@ -14,7 +14,7 @@ from stratascope.readers.statuses import check_stated_values, read_events
 from stratascope.readers.values import is_day_first, key, need_column, present, to_dates, to_numbers, words
 from stratascope.store.cohort import OutcomeInfo
 
-MOST_CLASSES = 20
+MAX_CLASSES = 20
 _TABLE = "The clinical table"
 
 
@@ -102,8 +102,8 @@ def order_classes(labels: pd.Series, name: str, positive: Sequence[str]) -> list
     """By name, except that a class named as positive comes last."""
     wanted = {text.casefold() for text in positive}
     classes = sorted(labels.dropna().unique(), key=lambda label: (label.casefold() in wanted, label.casefold()))
-    if len(classes) > MOST_CLASSES:
-        raise InputError(f"The label '{name}' has {len(classes)} different values, and the limit is {MOST_CLASSES}.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"The label '{name}' has {len(classes)} different values, and the limit is {MAX_CLASSES}.")
     return classes
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stratascope.errors import Ambiguous, InputError, some
 from stratascope.readers.options import ImportOptions
-from stratascope.readers.sources import MOST_MARKERS, Source
+from stratascope.readers.sources import MAX_MARKERS, Source
 from stratascope.readers.tools import recognise_tool
 from stratascope.readers.values import columns_like, key, match_column, need_column, present, to_numbers, words
 from stratascope.store.staging import FALSE_WORDS, TRUE_WORDS
@@ -21,8 +21,8 @@ SAMPLE_NAMES = (
     f"(roi|core|spot|acquisition|library|fov){_ID}",
 )
 BATCH_NAMES = (f"batch{_ID}", "tma(ab|id)?|plate")
-_CELL_ID_NAMES = ("cellid", "objectid|object|objectnumber", "cell(label|number)?")
-_CELL_TYPE_NAMES = (
+CELL_ID_NAMES = ("cellid", "objectid|object|objectnumber", "cell(label|number)?")
+CELL_TYPE_NAMES = (
     "celltypes?(name|label)",
     "celltypes?|(cell)?phenotype",
     "(cell)?(classification|class)|(cell|meta)cluster|annotation|type",
@@ -97,7 +97,7 @@ def _why_no_marker(column: str, head: pd.DataFrame) -> str | None:
     for reason, listed in _NOT_MARKER_WORDS.items():
         if set(words(column)) & set(listed.split()) or key(column) in listed.split():
             return reason
-    known = (*PATIENT_NAMES, *SAMPLE_NAMES, *BATCH_NAMES, *_CELL_ID_NAMES, *_CELL_TYPE_NAMES)
+    known = (*PATIENT_NAMES, *SAMPLE_NAMES, *BATCH_NAMES, *CELL_ID_NAMES, *CELL_TYPE_NAMES)
     if columns_like(known, [column]) or _counts_rows(head[column]):
         return "an id or label"
     if re.fullmatch(f"(cell)?{_PLACE}[xy]{_PLACE}(m|um|px)?", key(column)):
@@ -107,6 +107,7 @@ def _why_no_marker(column: str, head: pd.DataFrame) -> str | None:
 
 
 def guess_layout(source: Source, options: ImportOptions, clinical_id: str | None) -> Layout:
+    """From the first rows of a table, a known tool's conventions, and whatever the options state."""
     name = f"'{source.name}'"
     if source.head.empty:
         raise InputError(f"{name} has no rows below its header.")
@@ -125,9 +126,9 @@ def guess_layout(source: Source, options: ImportOptions, clinical_id: str | None
     elif options.patient and clinical_id is None:
         need_column(options.patient, head, name)
     samples = [column for column in choose(options.sample, tool.samples or SAMPLE_NAMES) if head[column].notna().any()]
-    types = sorted(choose(options.cell_type, _CELL_TYPE_NAMES), key=lambda column: _is_numeric(head[column]))
+    types = sorted(choose(options.cell_type, CELL_TYPE_NAMES), key=lambda column: _is_numeric(head[column]))
     batches = [c for c in [match_column(options.batch, head)] if c] if options.batch else choose(None, BATCH_NAMES)
-    cell_ids = choose(None, _CELL_ID_NAMES)
+    cell_ids = choose(None, CELL_ID_NAMES)
     x, y = _position("x", options.x, others, name), _position("y", options.y, others, name)
     if x == y:
         raise InputError(f"The column '{x[0]}' cannot be both x and y.")
@@ -152,8 +153,8 @@ def guess_layout(source: Source, options: ImportOptions, clinical_id: str | None
             unused[column] = reason
         else:
             markers[marker] = column
-    if len(markers) > MOST_MARKERS:
-        raise InputError(f"{name} has {len(markers):,} markers, and the limit is {MOST_MARKERS:,}. Use --markers.")
+    if len(markers) > MAX_MARKERS:
+        raise InputError(f"{name} has {len(markers):,} markers, and the limit is {MAX_MARKERS:,}. Use --markers.")
     rest = [column for column in head if column not in {*taken, *unused, *markers.values()}]
     unused |= dict.fromkeys(rest, "not among the markers")
 

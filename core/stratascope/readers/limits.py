@@ -8,13 +8,13 @@ from typing import IO
 
 from stratascope.errors import InputError
 
-MOST_FILE_BYTES = 500 * 10**9
-MOST_CELLS = 2 * 10**9
-MOST_COLUMNS = 10_000
-MOST_LINE_CHARACTERS = 2_000_000
-MOST_CLINICAL_VALUES = 20_000_000
-MOST_WHOLE_VALUES = 200_000_000  # of tables that are read whole: outputs, sheets and spots
-MOST_WORKBOOK_BYTES = 10**9
+MAX_FILE_BYTES = 500 * 10**9
+MAX_CELLS = 2 * 10**9
+MAX_COLUMNS = 10_000
+MAX_LINE_CHARACTERS = 2_000_000
+MAX_CLINICAL_VALUES = 20_000_000
+MAX_WHOLE_VALUES = 200_000_000  # of tables that are read whole: outputs, sheets and spots
+MAX_WORKBOOK_BYTES = 10**9
 
 
 def refuse_over(count: int, limit: int, what: str, file_name: str) -> None:
@@ -23,8 +23,8 @@ def refuse_over(count: int, limit: int, what: str, file_name: str) -> None:
 
 
 def first_lines(file: IO[str], count: int | None, file_name: str) -> Iterator[str]:
-    for line in islice(iter(lambda: file.readline(MOST_LINE_CHARACTERS + 1), ""), count):
-        refuse_over(len(line), MOST_LINE_CHARACTERS, "characters in one line", file_name)
+    for line in islice(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), count):
+        refuse_over(len(line), MAX_LINE_CHARACTERS, "characters in one line", file_name)
         yield line
 
 
@@ -33,4 +33,4 @@ def check_workbook(path: Path) -> None:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
-    refuse_over(size, MOST_WORKBOOK_BYTES, "bytes, unpacked", path.name)
+    refuse_over(size, MAX_WORKBOOK_BYTES, "bytes, unpacked", path.name)

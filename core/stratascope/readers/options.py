@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stratascope.errors import InputError
+from stratascope.settings import Settings, setting
 
 DAYS_IN = {"days": 1, "weeks": 7, "months": 365.25 / 12, "years": 365.25}
 
@@ -17,6 +17,7 @@ class ImportOptions:
     y: str | None = None
     cell_type: str | None = None
     batch: str | None = None
+    microns_per_unit: float | None = None  # of the positions
     markers: Sequence[str] | None = None
     ignore: Sequence[str] = ()
     survival: Sequence[Sequence[str]] = ()  # name, time column, event column
@@ -37,12 +38,8 @@ class ImportOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SectionOptions:
-    microns_per_pixel: float | None = None  # for images that do not say
-    spacing: float = 100  # in microns, of the grid over H&E alone and of pooled bins
-    most_mitochondrial: float = 0.2  # share of a spot's counts
+class SectionOptions(Settings):
+    microns_per_pixel: float | None = setting(None, "for images that do not say", within=(0.001, 1000))
+    spacing: float = setting(100, "in microns, of the grid over H&E alone and of pooled bins", within=(10, 100_000))
+    most_mitochondrial: float = setting(0.2, "the share of a spot's counts", within=(0, 1))
     within: Sequence[str] | None = None  # the only folders that a sheet may name files in
-
-    def __post_init__(self) -> None:
-        if not (self.spacing >= 10 and (self.microns_per_pixel is None or self.microns_per_pixel > 0)):
-            raise InputError("The spacing must be at least 10 microns, and microns a pixel above 0.")

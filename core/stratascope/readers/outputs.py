@@ -135,7 +135,7 @@ class _Table:
             )
         if found.isna().any():
             note = f"Left out of '{self.name}', as not in the cohort: {some(ids[found.isna()].unique())}."
-            self.notes += [note] * (note not in self.notes)
+            self.notes += [note] if note not in self.notes else []
         return found
 
     def samples(self) -> pd.Series:
@@ -178,7 +178,7 @@ def _patient_tables(table: _Table, classes: Sequence[str]) -> Iterator[tuple[str
     if wide := {m[1]: column for column in table.frame if (m := re.fullmatch(r"(?i)survival[_ ](\d+\.?\d*)", column))}:
         long = table.numbers(wide).assign(patient_id=ids).melt("patient_id", var_name="time", value_name="probability")
         yield "survival", long.astype({"time": float})
-    columns = table.roles("score", "reference", "umap_1", "umap_2", *["probability"] * (len(classes) == 2))
+    columns = table.roles("score", "reference", "umap_1", "umap_2", *(["probability"] if len(classes) == 2 else []))
     columns |= table.by_class("score", classes if len(classes) > 2 else ()) | table.by_class("probability", classes)
     embedding = natsorted(column for column in table.frame if re.fullmatch(_EMBEDDING, key(column)))
     numbers = table.numbers(columns | {f"embedding_{n + 1}": column for n, column in enumerate(embedding)})

@@ -13,7 +13,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from stratascope.errors import Ambiguous, InputError, some
-from stratascope.readers.limits import MOST_CELLS, MOST_COLUMNS, MOST_FILE_BYTES, refuse_over
+from stratascope.readers.limits import MAX_CELLS, MAX_COLUMNS, MAX_FILE_BYTES, refuse_over
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT, TextFile, as_text, read_table, reading
 from stratascope.readers.values import key, match_column, need_column
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 HEAD_ROWS = 1000
-MOST_MARKERS = 2000
+MAX_MARKERS = 2000
 _CHUNK_VALUES = 20_000_000
 _NOT_CELLS = re.compile(r"(?i)^(panel|images|markers|clinical)\.|_summary\.|_(score|tissue_seg)_data|^[.~]")
 
@@ -55,8 +55,8 @@ def from_frame(table: pd.DataFrame, name: str, *, is_text: bool = False) -> Sour
 
 def from_anndata(cells: AnnData, name: str) -> Source:
     """Markers are the variables; positions are `obsm['spatial']`, or else columns of `obs`."""
-    if cells.n_vars > MOST_MARKERS:
-        raise InputError(f"'{name}' has {cells.n_vars:,} variables, and the limit is {MOST_MARKERS:,}. Select a panel.")
+    if cells.n_vars > MAX_MARKERS:
+        raise InputError(f"'{name}' has {cells.n_vars:,} variables, and the limit is {MAX_MARKERS:,}. Select a panel.")
     markers = [] if cells.X is None else [str(marker).strip() for marker in cells.var_names]
     if len(set(markers)) < len(markers):
         raise InputError(
@@ -110,7 +110,7 @@ def _from_spatialdata(path: Path, table_name: str | None) -> Source:
 
 def _from_file(path: Path, options: ImportOptions) -> Source:
     suffix = path.suffix.lower()
-    refuse_over(path.stat().st_size, MOST_FILE_BYTES, "bytes", path.name)
+    refuse_over(path.stat().st_size, MAX_FILE_BYTES, "bytes", path.name)
     if suffix == ".zarr":
         return _from_spatialdata(path, options.table)
     if suffix == ".h5ad":
@@ -121,8 +121,8 @@ def _from_file(path: Path, options: ImportOptions) -> Source:
         return from_frame(read_table(path), _stem(path), is_text=True)
     if suffix in PARQUET:
         file = parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
-        refuse_over(file.metadata.num_columns, MOST_COLUMNS, "columns", path.name)
-        refuse_over(file.metadata.num_rows, MOST_CELLS, "rows", path.name)
+        refuse_over(file.metadata.num_columns, MAX_COLUMNS, "columns", path.name)
+        refuse_over(file.metadata.num_rows, MAX_CELLS, "rows", path.name)
         first = next(file.iter_batches(HEAD_ROWS), file.schema_arrow.empty_table())
 
         def batches(_scratch: Path) -> Iterator[Rows]:

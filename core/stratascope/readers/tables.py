@@ -21,7 +21,7 @@ from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from stratascope.errors import Ambiguous, InputError, some
-from stratascope.readers.limits import MOST_COLUMNS, MOST_WHOLE_VALUES, check_workbook, first_lines, refuse_over
+from stratascope.readers.limits import MAX_COLUMNS, MAX_WHOLE_VALUES, check_workbook, first_lines, refuse_over
 from stratascope.store.staging import Delimited
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -71,7 +71,7 @@ def _as_text(value: object) -> str:
         return str(int(value))
     if isinstance(value, datetime):
         return value.isoformat(sep=" ").removesuffix(" 00:00:00")
-    return str(value).strip()
+    return str(value).replace("\0", "").strip()  # pandas takes texts that differ after a NUL for the same
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -111,6 +111,7 @@ class TextFile:
 
     @classmethod
     def inspect(cls, path: Path, encoding: str | None) -> TextFile:
+        """Find the encoding, the separator and the header from the first lines."""
         if encoding is None:
             with _open(path, "rb") as file:
                 sample = file.read(_ENCODING_SAMPLE_BYTES) + file.readline(_ENCODING_SAMPLE_BYTES)
@@ -132,14 +133,14 @@ class TextFile:
                 file.readline()
             yield file
 
-    def read(self, most_rows: int | None = None, most_values: int = MOST_WHOLE_VALUES) -> pd.DataFrame:
+    def read(self, max_rows: int | None = None, max_values: int = MAX_WHOLE_VALUES) -> pd.DataFrame:
         rows: list[list[str]] = []
         with self.from_header() as file:
             lines = first_lines(file, None, self.path.name)
-            for row in islice(csv.reader(lines, delimiter=self.separator, skipinitialspace=True), most_rows):
+            for row in islice(csv.reader(lines, delimiter=self.separator, skipinitialspace=True), max_rows):
                 rows.append(row)
-                refuse_over(len(rows[0]), MOST_COLUMNS, "columns", self.path.name)
-                refuse_over(len(rows) * max(len(rows[0]), _VALUES_A_ROW), most_values, "values", self.path.name)
+                refuse_over(len(rows[0]), MAX_COLUMNS, "columns", self.path.name)
+                refuse_over(len(rows) * max(len(rows[0]), _VALUES_A_ROW), max_values, "values", self.path.name)
         return _table(rows, self.path.name, self.lines_above_header + 1)
 
     def plain_copy(self, target: Path, columns: int) -> Delimited:
@@ -156,7 +157,7 @@ def _evenness(lines: list[str], separator: str) -> tuple[int, int]:
     return count, width
 
 
-def _read_sheet(path: Path, sheet: str | None, most_values: int) -> pd.DataFrame:
+def _read_sheet(path: Path, sheet: str | None, max_values: int) -> pd.DataFrame:
     check_workbook(path)
     workbook = CalamineWorkbook.from_path(path)
     if sheet is not None and sheet not in workbook.sheet_names:
@@ -171,30 +172,30 @@ def _read_sheet(path: Path, sheet: str | None, most_values: int) -> pd.DataFrame
     if len(tables) > 1:
         question = f"'{path.name}' has tables on the sheets {some(tables)}. Which is wanted?"
         raise Ambiguous(question, setting="sheet", choices=tables, option="--sheet NAME")
-    refuse_over(sheets[tables[0]].width, MOST_COLUMNS, "columns", path.name)
-    refuse_over(sheets[tables[0]].height * sheets[tables[0]].width, most_values, "values", path.name)
+    refuse_over(sheets[tables[0]].width, MAX_COLUMNS, "columns", path.name)
+    refuse_over(sheets[tables[0]].height * sheets[tables[0]].width, max_values, "values", path.name)
     rows = sheets[tables[0]].to_python()
     header = _header_row(rows)
     return _table(rows[header:], path.name, header + 1)
 
 
-def check_parquet(path: Path, most_values: int = MOST_WHOLE_VALUES) -> None:
+def check_parquet(path: Path, max_values: int = MAX_WHOLE_VALUES) -> None:
     layout = parquet.read_metadata(path)
-    refuse_over(layout.num_columns, MOST_COLUMNS, "columns", path.name)
-    refuse_over(layout.num_rows * layout.num_columns, most_values, "values", path.name)
+    refuse_over(layout.num_columns, MAX_COLUMNS, "columns", path.name)
+    refuse_over(layout.num_rows * layout.num_columns, max_values, "values", path.name)
 
 
 def read_table(
-    path: Path, *, encoding: str | None = None, sheet: str | None = None, most_values: int = MOST_WHOLE_VALUES
+    path: Path, *, encoding: str | None = None, sheet: str | None = None, max_values: int = MAX_WHOLE_VALUES
 ) -> pd.DataFrame:
     """A whole file as text. Ids stay as they were written."""
     with reading(path):
         if path.suffix.lower() in SPREADSHEETS:
-            return _read_sheet(path, sheet, most_values)
+            return _read_sheet(path, sheet, max_values)
         if path.suffix.lower() in PARQUET:
-            check_parquet(path, most_values)
+            check_parquet(path, max_values)
             return as_text(parquet.read_table(path).to_pandas(ignore_metadata=True))
-        return TextFile.inspect(path, encoding).read(most_values=most_values)
+        return TextFile.inspect(path, encoding).read(max_values=max_values)
 
 
 def spreadsheet_safe(texts: pd.Series) -> pd.Series:
@@ -204,6 +205,7 @@ def spreadsheet_safe(texts: pd.Series) -> pd.Series:
 
 
 def write_csv(pieces: Iterable[pd.DataFrame], file: IO[str]) -> None:
+    """One table from its pieces, with no text that a spreadsheet would run as a formula."""
     for number, piece in enumerate(pieces):
         safe = piece.set_axis(range(piece.shape[1]), axis=1)
         for column in safe.select_dtypes(exclude=["number", "bool"]):

@@ -35,6 +35,7 @@ def match_column(wanted: str, columns: Iterable[str]) -> str | None:
 
 
 def need_column(wanted: str, columns: Iterable[str], table: str) -> str:
+    """As `match_column`, or else an error. `table` names the table in it."""
     columns = list(columns)
     if (column := match_column(wanted, columns)) is None:
         raise InputError(f"{table} has no column '{wanted}'. It has {some(columns, 40)}.")
@@ -97,6 +98,7 @@ def to_numbers(texts: pd.Series, decimal: str) -> pd.Series:
 
 
 def is_day_first(texts: pd.Series, stated: str | None) -> bool:
+    """As stated, or from the dates that can be read in one way only. Raises `Ambiguous` if there are none."""
     parts = texts.dropna().str.extract(_NUMERIC_DATE).dropna().astype(int)
     if stated:
         return stated == "day-first"

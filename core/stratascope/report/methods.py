@@ -1,13 +1,12 @@
 """A methods paragraph, from what a run recorded of itself."""
 
 from stratascope.errors import counted
-from stratascope.settings import TrainSettings
+from stratascope.models.registry import Estimator
+from stratascope.results.findings import covariates_text, tests_of
 from stratascope.stats.covariates import patient_batches
-from stratascope.stats.findings import covariates_text, tests_of
-from stratascope.stats.testing import SMALLEST_GROUP
+from stratascope.stats.significance import SMALLEST_GROUP
 from stratascope.store.run import Run
 
-_LAYERS = {"pna": "PNA", "gat": "GAT", "gatv2": "GATv2", "transformer": "graph Transformer"}
 _TESTS = {
     "cross-validated": "Since folds share training data, chi-squares for groups that the model made were halved, and "
     "intervals widened by √2.",
@@ -16,55 +15,41 @@ _TESTS = {
 }
 
 
-def _model(run: Run, settings: TrainSettings) -> list[str]:
-    detail = (
-        f"aggregators {', '.join(settings.aggregators)}" if settings.layer == "pna" else counted(settings.heads, "head")
-    )
-    loss = "cross-entropy" if run.meta["classes"] else "the Cox partial likelihood with Efron's ties"
+def _model(run: Run) -> list[str]:
+    estimator = Estimator.of("outcome", run.meta["model"], run.meta["settings"])
+    settings = estimator.settings
     sentences = [
         f"Each image of at least {settings.min_cells} cells became a Delaunay graph, less its longest 2.5% of edges.",
-        f"SpaCEy, with {counted(settings.depth, _LAYERS[settings.layer] + ' layer')} ({detail}; width "
-        f"{settings.width}; "
-        f"dropout {settings.dropout:g}), was trained on {loss} for at most {counted(settings.epochs, 'epoch')} at a "
-        f"learning rate of {settings.learning_rate:g} (seed {settings.seed})"
-        + ("." if settings.network_only else ", and blended with linear models of means and contacts."),
+        *settings.methods(estimator.spec.title),
     ]
-    if settings.trials:
-        sentences.append(
-            f"Inside each training fold, {counted(settings.trials, 'trial')} of a search could change those sizes."
-        )
     if run.meta["kind"] == "trained":
         sentences.append(
-            f"Patients were divided into {run.patients['fold'].nunique()} folds, and each was scored and explained "
-            "by the "
-            "model that never saw them. Scaling, the stopping epoch and calibration were fitted within training folds."
+            f"Patients were divided into {run.patients['fold'].nunique()} folds, and each was scored by the model that "
+            "never saw them. Scaling, tuning and calibration were fitted within training folds."
         )
-        sentences.append(
+        clusters = (
             f"Held-out embeddings were mapped by UMAP and clustered by Leiden at resolution {settings.resolution:g}."
         )
     else:
-        sentences.append(
-            "It was trained on another cohort, and patients took the clusters of their nearest training patients."
-        )
-    sentences.append(
-        f"A cell's importance is the mean edge mask within {counted(settings.hops, 'hop')}, and the top "
-        f"{100 * settings.important_share:g}% of each image count as important."
-    )
-    return sentences
+        sentences.append("The model was trained on another cohort.")
+        clusters = "Patients took the clusters of their nearest training patients."
+    return [*sentences, clusters] if "cluster" in run.patients else sentences
 
 
 def methods_paragraph(run: Run) -> str:
     cohort, samples = run.cohort, run.cohort.samples_of(run.patients.index)
     inputs = counted(len(cohort.markers), "marker") if cohort.markers else counted(len(cohort.cell_types), "cell type")
-    tissue = f", with {counted(len(samples), 'image')}, {samples['cells'].sum():,} cells and {inputs}" * bool(
-        len(samples)
+    tissue = (
+        f", with {counted(len(samples), 'image')}, {samples['cells'].sum():,} cells and {inputs}"
+        if len(samples)
+        else ""
     )
     sentences = [
         "The cohort has "
         f"{counted(len(run.patients), 'simulated patient' if cohort.meta['simulated'] else 'patient')}{tissue}."
     ]
     if "settings" in run.meta:
-        sentences += _model(run, TrainSettings.from_json(run.meta["settings"]))
+        sentences += _model(run)
     else:
         sentences.append("The model's outputs were computed elsewhere, and loaded.")
     if run.info:

@@ -10,10 +10,10 @@ from plotly.offline import get_plotlyjs
 from stratascope.figures.theme import CHART_CONFIG
 from stratascope.report import views
 from stratascope.report.methods import methods_paragraph
+from stratascope.results.findings import findings
 from stratascope.settings import ShareOptions
 from stratascope.sharing.contents import write_contents
 from stratascope.sharing.packs import build
-from stratascope.stats.findings import findings
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import new_file
 from stratascope.store.run import Run
@@ -23,7 +23,7 @@ from stratascope.store.workspace import Workspace
 def write_report(source: Run, target: str | Path, options: ShareOptions) -> list[str]:
     name, shown = source.cohort.name, views.samples_to_show(source)
     with new_file(target, ".html", ".htm") as draft:
-        contents = write_contents(source.cohort, [source], replace(options, outcomes=()), draft.parent, shown)
+        contents = write_contents(source.cohort.latest(), [source], replace(options, outcomes=()), draft.parent, shown)
         copy = Workspace(draft.parent / "workspace")
         build(
             contents.parts, lambda member: (draft.parent / member).open("rb"), copy, copy.new_cohort_path(name), Cohort

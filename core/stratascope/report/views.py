@@ -7,26 +7,26 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from stratascope.data.outcomes import Classes, Survival
 from stratascope.figures.accuracy import calibration_plot, intervals_plot
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import class_rates, patient_map
 from stratascope.figures.survival import kaplan_meier_plot
-from stratascope.figures.tissue import Overlays, layers_of, panel_of, tissue_plot
-from stratascope.outcomes import Classes, Survival
+from stratascope.figures.tissue import Layers, Overlays, important_cells, tissue_plot
+from stratascope.results.findings import METRIC_NAMES, model_titles
+from stratascope.selection.divisions import as_colours, colourings, model_groups
+from stratascope.selection.filters import Facets
+from stratascope.selection.origins import batches_for, inflation_of
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration
-from stratascope.stats.comparing import batches_for, inflation_of
 from stratascope.stats.covariates import patient_batches
-from stratascope.stats.filters import Facets
-from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES
-from stratascope.stats.groups import as_colours, colourings, model_groups
 from stratascope.stats.markers import differential, group_profile, marker_means, type_shares
 from stratascope.stats.metrics import headline_metric
+from stratascope.stats.significance import compare_groups, comparison_text
 from stratascope.stats.summaries import curves_by_group, rates_by_group
-from stratascope.stats.testing import compare_groups, comparison_text
 from stratascope.store.run import Run
 
-MOST_SAMPLES = 12
-_MOST_FEATURES = 50
+MAX_SAMPLES = 12
+_MAX_FEATURES = 50
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def samples_to_show(run: Run) -> pd.Index:
     )
     if "score" in run.patients:
         samples = samples.iloc[np.argsort(-run.patients.loc[samples["patient_id"], "score"].to_numpy())]
-    return samples.index[np.linspace(0, len(samples) - 1, min(MOST_SAMPLES, len(samples))).round().astype(int)]
+    return samples.index[np.linspace(0, len(samples) - 1, min(MAX_SAMPLES, len(samples))).round().astype(int)]
 
 
 def map_view(run: Run) -> Iterator[Exhibit]:
@@ -67,7 +67,7 @@ def survival_view(run: Run) -> Iterator[Exhibit]:
             figure = kaplan_meier_plot(curves_by_group(groups, outcome), info.unit)
         else:
             figure = class_rates(rates_by_group(groups, outcome))
-        corrected = ", corrected for cross-validation" * (inflation == 2)
+        corrected = ", corrected for cross-validation" if inflation == 2 else ""
         yield Exhibit(name, comparison_text(test, outcome, corrected), [figure])
 
 
@@ -87,7 +87,7 @@ def markers_view(run: Run) -> Iterator[Exhibit]:
         sides = values[groups == name], values[groups.notna() & (groups != name)]
         table = differential(*sides, patient_batches(cohort.samples, pd.concat(sides).index))
         tested = run.held_out != "no" and table[["q", "difference"]].notna().all(axis=1).any()
-        drawn = table.head(_MOST_FEATURES).sort_values("difference")["feature"]
+        drawn = table.head(_MAX_FEATURES).sort_values("difference")["feature"]
         figures = [volcano(table, name, "all others")] if tested else []
         yield Exhibit(
             f"{name} against all others", caption, [*figures, heatmap(group_profile(values, groups)[drawn], "SD")]
@@ -106,24 +106,19 @@ def calibration_view(run: Run) -> Iterator[Exhibit]:
     elif isinstance(outcome, Classes) and (column := f"probability_{len(outcome.names) - 1}") in patients:
         bins = reliability(patients[column].to_numpy(), outcome.label == len(outcome.names) - 1)
         figures.append(calibration_plot(bins, f"share of {outcome.names[-1]}"))
-    rows = run.metrics().loc[lambda rows: rows["metric"] == headline_metric(outcome)].replace({"model": MODEL_NAMES})
-    figures.append(intervals_plot(rows, METRIC_NAMES[headline_metric(outcome)], MODEL_NAMES[run.meta["model"]], 0.5))
+    titles = model_titles(run)
+    rows = run.metrics().loc[lambda rows: rows["metric"] == headline_metric(outcome)].replace({"model": titles})
+    figures.append(intervals_plot(rows, METRIC_NAMES[headline_metric(outcome)], titles[run.meta["model"]], 0.5))
     yield Exhibit("", "Predicted against observed on held-out patients, and the model beside its baselines.", figures)
 
 
 def tissue_view(run: Run, sample_ids: pd.Series) -> Iterator[Exhibit]:
-    layers, samples = layers_of(run), run.cohort.samples.reset_index().set_index("sample_id").loc[sample_ids]
-    pairs = [
-        [title for title, (_, kind) in layers.items() if (kind == "marker") == plain][:2] for plain in (False, True)
-    ]
+    layers, samples = Layers(run.cohort, run), run.cohort.samples.reset_index().set_index("sample_id").loc[sample_ids]
+    pairs = [layers.of_kind("importance", "signed")[:2], layers.of_kind("marker")[:2]]
     for sample_id, sample in samples.iterrows():
-        cells = run.sample_cells(
-            [sample["sample"]], ["important", *(layers[title][0] for pair in pairs for title in pair)]
-        )
-        overlays = Overlays(
-            cells["important"].eq(True).to_numpy(bool, na_value=False) if "important" in cells else None
-        )
-        panels = [[panel_of(run, cells, title) for title in pair] for pair in pairs if pair]
+        cells = layers.cells([sample["sample"]], [*pairs[0], *pairs[1]], "important")
+        overlays = Overlays(important_cells(cells))
+        panels = [[layers.panel(cells, title) for title in pair] for pair in pairs if pair]
         patient = run.patients.loc[sample["patient_id"]]
         facts = f", score {patient['score']:+.2f}" if "score" in patient else ""
         facts += f", cluster {patient['cluster']}" if "cluster" in patient else ""

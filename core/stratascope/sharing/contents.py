@@ -1,18 +1,19 @@
 """A cohort and its runs as they may leave the workspace: a folder of Parquet tables, and their descriptions.
 
-Only the tables and descriptions that are named here travel, so that nothing added later leaks by default.
+Only what `store/tables.py` marks as shared travels, and only the descriptions that are named here. So nothing added
+later leaks by default.
 """
 
-import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load, save
 
+from stratascope.data.arrays import from_bytes, to_bytes
+from stratascope.data.cautions import Caution
 from stratascope.errors import InputError, counted, some
 from stratascope.readers.values import need_column
 from stratascope.settings import ENCODER_PRESETS, ShareOptions
@@ -20,28 +21,17 @@ from stratascope.sharing.pseudonyms import check_columns, keep_key, keyed, pseud
 from stratascope.store.cohort import Cohort
 from stratascope.store.copying import Renumbering
 from stratascope.store.database import Database, writer_in
-from stratascope.store.run import CLINICAL_MODELS, Run, StoredRun, subgroup_analysis
+from stratascope.store.preferences import preferences_of
+from stratascope.store.run import Run, StoredRun, reads_covariates, subgroup_analysis
 from stratascope.store.sections import ExpressionRun, Sections
+from stratascope.store.tables import Column, Sharing
 
-_TABLES = {
-    *("patients", "outcomes", "samples", "cells", "left_out", "sections", "spots", "payloads"),
-    *("embedding", "survival", "baselines", "metrics", "differences", "edges", "regions", "cuts", "profiles"),
-    *("feature_masks", "models", "curves", "blend", "repeats", "inputs", "backdrop", "shift", "calibration"),
-    *("mlp", "removal", "crops", "batches", "refits", "enrichment"),
-    *("estimates", "scores", "genes", "reliability", "coverage", "risk", "by_kind", "markers", "gene_edges", "layers"),
-}
+_PSEUDONYM_KINDS = {Column.PATIENT_ID: "patient", Column.SAMPLE_ID: "sample", Column.BATCH: "batch"}
 _META = (
     *("markers", "cell_types", "missing_values", "simulated", "kind", "model", "classes", "unit", "held_out"),
     *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value", "tests", "risk_column"),
-    "free_of_copies",
+    *("free_of_copies", "cohort_version"),
 )
-# Warnings name patients, but their gist must go with the run.
-_GISTS = {
-    "unlike the training": "Some of this tissue is unlike the training data.",
-    "never saw the cell type": "The model never saw some of these cell types.",
-    "leaking": "LEAKING: held-out spots took their domains from their own expression.",
-    "too coarse": "Some images are too coarse to show cells.",
-}
 
 
 @dataclass(frozen=True)
@@ -81,7 +71,8 @@ class _Copy:
         infos = {info.name: info for info in map(cohort.outcome_info, wanted)}
         columns = [need_column(name, cohort.clinical, "The clinical table") for name in self.options.columns]
         if not self.options.keep_ids:
-            check_columns(cohort, columns)
+            for version in map(cohort.at, range(cohort.version + 1)):
+                check_columns(version, [name for name in columns if name in version.clinical])
         columns += [name for info in infos.values() if info.classes for name in info.columns]
         return list(infos), [name for name in cohort.clinical if name in columns]
 
@@ -102,16 +93,26 @@ class _Copy:
         return source.covariates_of(source) if isinstance(source, Run) else source.meta.get("covariates", [])
 
     def meta(self, source: Database) -> dict[str, Any]:
-        old = source.meta
-        meta = {key: old[key] for key in _META if key in old} | {"tables": [n for n in old["tables"] if n in _TABLES]}
-        meta |= {key: old[key] if self.options.keep_ids else [] for key in ("notes", "warnings") if key in old}
-        covariates = self._covariates(source)
-        meta["covariates"] = [name for name in covariates if name in self.columns]
-        meta["unsent_covariates"] = old.get("unsent_covariates", 0) + len(covariates) - len(meta["covariates"])
-        if isinstance(source, Cohort):
-            meta["survival_columns"] = [name for name in self.columns if name in source.survival_columns]
-            meta["left_out_unsent"] = old.get("left_out_unsent", False) or not self.options.keep_ids
+        old = source.own_meta
+        meta = {key: old[key] for key in _META if key in old}
+        meta["tables"] = [
+            name for name, spec in source.TABLES.items() if source.has(name) and spec.sharing is not Sharing.NEVER
+        ]
+        meta["notes"] = old.get("notes", []) if self.options.keep_ids else []
+        if "warnings" in old:
+            cautions = map(Caution.from_json, old["warnings"])
+            sent = cautions if self.options.keep_ids else filter(None, map(Caution.anonymous, cautions))
+            meta["warnings"] = [caution.to_json() for caution in sent]
+        if "covariates" in old or isinstance(source, Run):
+            covariates = self._covariates(source)
+            meta["covariates"] = [name for name in covariates if name in self.columns]
+            meta["unsent_covariates"] = old.get("unsent_covariates", 0) + len(covariates) - len(meta["covariates"])
+        if isinstance(self.cohort, Cohort) and "outcomes" in old:
+            meta["survival_columns"] = [name for name in self.columns if name in self.cohort.survival_columns]
             meta["outcomes"] = [self._outcome(info) for info in old["outcomes"] if info["name"] in self.outcomes]
+        if isinstance(source, Cohort):
+            meta["left_out_unsent"] = old.get("left_out_unsent", False) or not self.options.keep_ids
+            meta["preferences"] = asdict(preferences_of(source))
         if "outcome" in old:
             meta["outcome"] = old["outcome"] and self._outcome(old["outcome"])
         if "settings" in old:
@@ -121,58 +122,36 @@ class _Copy:
         if isinstance(source, StoredRun):
             about = "expression" if isinstance(source, ExpressionRun) else (old["outcome"] or {}).get("name", "scores")
             meta["title"] = source.title if self.options.keep_ids else f"{about}, {old['kind']}"
-            if not self.options.keep_ids:
-                meta["warnings"] = [
-                    _GISTS[words] for words in _GISTS if words in " ".join(old.get("warnings", [])).lower()
-                ]
         return meta
 
-    def _models(self, run: StoredRun, models: pd.DataFrame) -> pd.DataFrame:
-        """A model lists its training patients' inner scores in the order of the patients, which changes."""
-        stored = []
-        for number, weights in enumerate(models["weights"], 1):
-            arrays = load(bytes(weights))
-            notes = json.loads(arrays["notes/json"].tobytes())
-            if isinstance(run, Run):
-                trained_on = run.with_outcome()[0].loc[lambda rows, fold=number: rows["fold"] != fold].index
-                arrays["model/unseen_parts"] = arrays["model/unseen_parts"][
-                    np.argsort(self.rank[trained_on].to_numpy())
-                ]
-            notes = (
-                self._settings(notes)
-                if isinstance(run, Run)
-                else notes | {"settings": self._settings(notes["settings"])}
-            )
-            stored.append(save(arrays | {"notes/json": np.frombuffer(json.dumps(notes).encode(), np.uint8)}))
-        return models.assign(weights=stored)
+    def _weights(self, stored: bytes) -> bytes:
+        arrays, notes = from_bytes(stored)
+        return to_bytes(arrays, notes | {"settings": self._settings(notes["settings"])})
 
     def table(self, source: Database, name: str) -> pd.DataFrame:
-        table = source.table(name)
-        if source is self.cohort and name == "patients":
-            table = table[["patient_id", *self.columns]]
-        elif name == "outcomes":
-            table = table[table["outcome"].isin(self.outcomes)]
-        elif name == "left_out" and not self.options.keep_ids:
+        """A small table as it may travel, column by column as its spec says."""
+        table, spec = source.table(name), source.TABLES[name]
+        if spec.sharing is Sharing.WITH_REAL_IDS and not self.options.keep_ids:
             table = table[:0].astype("string")
-        elif name == "backdrop":
-            table = table.sort_values(["umap_1", "umap_2"])
-        elif name == "models" and isinstance(source, StoredRun):
-            table = self._models(source, table)
-        elif name == "sections":
-            table = table.assign(image="not-sent")
-        elif name == "baselines" and not set(self._covariates(source)) <= set(self.columns):
-            table = table[~table["model"].isin(CLINICAL_MODELS)]  # a score of one covariate gives that column away
-        if "patient_id" in table:
-            table = table.iloc[np.argsort(self.rank[table["patient_id"]].to_numpy(), kind="stable")]
-        kinds = {"patient_id": "patient", "sample_id": "sample", "section_id": "sample", "batch": "batch"}
-        ours = ["patient_id"] if name == "patients" else list(table)  # the other clinical columns are the user's
-        table = table.assign(
-            **{own: table[own].map(self.names[kinds[own]]).astype("string") for own in ours if own in kinds}
-        )
-        for key in {"sample", "section"} & set(ours):
-            table = table.assign(**{key: table[key].map(self.samples.set_index("old")["new"])}).sort_values(
-                key, kind="stable"
-            )
+        if name == "baselines" and not set(self._covariates(source)) <= set(self.columns):
+            table = table[~reads_covariates(table["model"])]  # a score of one covariate gives that column away
+        kinds = {column: spec.kind_of(column) for column in table}
+        for column in (column for column, kind in kinds.items() if kind is Column.PATIENT_ID):
+            table = table.iloc[np.argsort(self.rank[table[column]].to_numpy(), kind="stable")]
+        for column, kind in kinds.items():
+            if kind is None or (kind is Column.CLINICAL and column not in self.columns):
+                table = table.drop(columns=column)
+            elif kind is Column.OUTCOME:
+                table = table[table[column].isin(self.outcomes)]
+            elif kind is Column.FILE:
+                table = table.assign(**{column: "not-sent"})
+            elif kind is Column.WEIGHTS:
+                table = table.assign(**{column: table[column].map(self._weights)})
+            elif kind is Column.SAMPLE:
+                numbers = table[column].map(self.samples.set_index("old")["new"])
+                table = table.assign(**{column: numbers}).sort_values(column, kind="stable")
+            elif kind in _PSEUDONYM_KINDS:
+                table = table.assign(**{column: table[column].map(self.names[_PSEUDONYM_KINDS[kind]]).astype("string")})
         return table
 
     def analyses(self, run: StoredRun) -> dict[str, Database]:
@@ -196,6 +175,8 @@ def write_contents(
     copy, parts = _Copy(cohort, runs, options), {}
     kept = [run for run in runs if not run.meta.get("outcome") or run.meta["outcome"]["name"] in copy.outcomes]
     sources: dict[str, Database] = {"cohort": cohort}
+    if isinstance(cohort, Cohort):
+        sources = {"cohort": cohort.at(0)} | {f"addition-{n}": one for n, one in enumerate(cohort.additions, 1)}
     for number, run in enumerate(kept, 1):
         sources |= {f"run-{number}/{name}": one for name, one in {"run": run, **copy.analyses(run)}.items()}
     with writer_in(folder) as writer:
@@ -206,7 +187,7 @@ def write_contents(
             (folder / part).mkdir(parents=True)
             parts[part] = copy.meta(source)
             for name in parts[part]["tables"]:
-                if large and large.is_large(name):
+                if large and source.TABLES[name].is_by_cell:
                     large.copy(source, name, folder / part / f"{name}.parquet")
                 else:
                     copy.table(source, name).to_parquet(
@@ -214,7 +195,7 @@ def write_contents(
                     )
     notes = [
         f"It holds {counted(len(kept), 'run')} of '{cohort.name}'"
-        + f", and leaves out {len(runs) - len(kept)} of other outcomes" * (len(kept) < len(runs))
+        + (f", and leaves out {len(runs) - len(kept)} of other outcomes" if len(kept) < len(runs) else "")
         + f". Outcomes: {some(copy.outcomes, 99) or 'none'}. Clinical columns: {some(copy.columns, 99) or 'none'}.",
         "It holds the real ids." if options.keep_ids else f"Ids are pseudonyms. {keep_key(cohort)}",
     ]

@@ -17,22 +17,26 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from stratascope.errors import InputError, counted
+from stratascope.results.findings import findings
 from stratascope.settings import ShareOptions
 from stratascope.sharing.contents import write_contents
-from stratascope.stats.findings import findings
-from stratascope.store.cohort import Cohort
+from stratascope.store.cohort import Addition, Cohort
 from stratascope.store.database import writing
 from stratascope.store.files import FORMAT_VERSION, new_file, scratch_in
-from stratascope.store.sections import Sections
+from stratascope.store.preferences import preferences_of
+from stratascope.store.run import Analysis, Run
+from stratascope.store.sections import ExpressionRun, Sections
+from stratascope.store.tables import Column, Specs
 from stratascope.store.workspace import Workspace
 
-MOST_UNPACKED_BYTES = 500 * 10**9
-MOST_FILES = 20_000
-_MOST_MANIFEST_BYTES = 50 * 10**6
+MAX_UNPACKED_BYTES = 500 * 10**9
+MAX_FILES = 20_000
+_MAX_MANIFEST_BYTES = 50 * 10**6
 _MANIFEST = "manifest.json"
 _SIGNATURE = "stratascope-pack"
 _KINDS: dict[str, type[Cohort | Sections]] = {"cells": Cohort, "sections": Sections}
 _RUN_PART = re.compile(r"run-(\d{1,4})/(run|evidence|enrichment|subgroup-[0-9a-f]{16})")
+_COHORT_PART = re.compile(r"cohort|addition-[1-9]\d{0,3}")
 _TABLE = re.compile(r"[a-z_]{1,30}")
 
 
@@ -41,6 +45,7 @@ def _checksum(content: Any) -> str:
 
 
 def pack(workspace: Workspace, name: str, target: str | Path, options: ShareOptions) -> list[str]:
+    """Write the file, and return notes for the sender."""
     cohort, runs = workspace.any_cohort(name), workspace.all_runs(name)[::-1]
     with new_file(target) as draft, zipfile.ZipFile(draft, "w") as archive:
         contents, files = write_contents(cohort, runs, options, draft.parent), {}
@@ -60,7 +65,7 @@ def pack(workspace: Workspace, name: str, target: str | Path, options: ShareOpti
 
 def _checked_manifest(archive: zipfile.ZipFile, workspace: Workspace) -> dict[str, Any]:
     members = archive.infolist()
-    if _MANIFEST not in archive.namelist() or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:
+    if _MANIFEST not in archive.namelist() or archive.getinfo(_MANIFEST).file_size > _MAX_MANIFEST_BYTES:
         raise ValueError("it has no manifest")
     manifest = json.loads(archive.read(_MANIFEST))
     if manifest["format"] != _SIGNATURE:
@@ -70,13 +75,16 @@ def _checked_manifest(archive: zipfile.ZipFile, workspace: Workspace) -> dict[st
     if _checksum(body := manifest["contents"]) != manifest["sha256"]:
         raise ValueError("its manifest fails its checksum")
     tables = [(part, table) for part, meta in body["parts"].items() for table in meta["tables"]]
-    if not all((part == "cohort" or _RUN_PART.fullmatch(part)) and _TABLE.fullmatch(table) for part, table in tables):
+    if not all(
+        (_COHORT_PART.fullmatch(part) or _RUN_PART.fullmatch(part)) and _TABLE.fullmatch(table)
+        for part, table in tables
+    ):
         raise ValueError("it names a part that no pack has")
     listed = sorted(f"{part}/{table}.parquet" for part, table in tables)
     if listed != sorted(body["files"]) or sorted([*listed, _MANIFEST]) != sorted(archive.namelist()):
         raise ValueError("its files are not those that its manifest lists")
-    if len(members) > MOST_FILES or any(member.compress_type != zipfile.ZIP_STORED for member in members):
-        raise ValueError(f"it has over {MOST_FILES:,} files, or was zipped again")
+    if len(members) > MAX_FILES or any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError(f"it has over {MAX_FILES:,} files, or was zipped again")
     size = 0
     for member in listed:
         with archive.open(member) as file:
@@ -85,9 +93,9 @@ def _checked_manifest(archive: zipfile.ZipFile, workspace: Workspace) -> dict[st
             layout = parquet.read_metadata(file)
             groups = (layout.row_group(n).total_byte_size for n in range(layout.num_row_groups))
             size += max(sum(groups), 4 * layout.num_rows * layout.num_columns)
-    if size > (room := min(MOST_UNPACKED_BYTES, shutil.disk_usage(workspace.folder).free)):
+    if size > (room := min(MAX_UNPACKED_BYTES, shutil.disk_usage(workspace.folder).free)):
         raise InputError(f"Unpacked, this would take {size / 1e9:,.1f} GB, and the limit here is {room / 1e9:,.1f} GB.")
-    return body
+    return body | {"version": manifest["version"]}
 
 
 def build(
@@ -96,27 +104,33 @@ def build(
     workspace: Workspace,
     path: Path,
     kind: type[Cohort | Sections],
+    version: int = FORMAT_VERSION,
 ) -> None:
-    """Write the parts as the cohort `path` of an empty workspace, with their runs."""
+    """Write the parts as the cohort `path` of an empty workspace, with their runs. `version` is their format."""
 
-    def write(part: str, target: Path, **more: Any) -> None:
-        with writing(target, workspace.folder) as writer:
+    def write(part: str, target: Path, specs: Specs, **more: Any) -> None:
+        with writing(target, workspace.folder, specs) as writer:
             for name in parts[part]["tables"]:
                 with opened(f"{part}/{name}.parquet") as file:
                     table = parquet.ParquetFile(file)
-                    if (part, name) == ("cohort", "patients"):
+                    if name in specs and Column.CLINICAL in specs[name].columns.values():
                         writer.put_wide(name, table.read().to_pandas(ignore_metadata=True))
                     else:
                         writer.put(name, pa.RecordBatchReader.from_batches(table.schema_arrow, table.iter_batches()))
-            writer.meta = parts[part] | more | writer.meta
+            writer.meta = parts[part] | more | writer.meta | {"format": version}
 
-    write("cohort", path, secret=secrets.token_hex(), notes=["Unpacked from a pack.", *parts["cohort"]["notes"]])
+    def notes(part: str) -> list[str]:
+        return ["Unpacked from a pack.", *parts[part]["notes"]]
+
+    write("cohort", path, kind.TABLES, secret=secrets.token_hex(), notes=notes("cohort"))
     cohort, runs = kind(path), dict[str, Path]()
-    digest = cohort.digest
-    for part in filter(None, map(_RUN_PART.fullmatch, parts)):
-        if part[1] not in runs:
-            runs[part[1]] = workspace.new_run_path(cohort, digest)
-        write(part[0], runs[part[1]].with_stem(part[2]), cohort=cohort.identity, cohort_sha256=digest)
+    for number in range(1, 1 + sum(part.startswith("addition-") for part in parts)):
+        write(part := f"addition-{number}", Cohort(path).addition_path(number), Addition.TABLES, notes=notes(part))
+    for found in filter(None, map(_RUN_PART.fullmatch, parts)):
+        if found[1] not in runs:
+            runs[found[1]] = workspace.new_run_path(cohort, cohort.digest)
+        specs = Analysis.TABLES if found[2] != "run" else Run.TABLES if kind is Cohort else ExpressionRun.TABLES
+        write(found[0], runs[found[1]].with_stem(found[2]), specs, cohort=cohort.identity, cohort_sha256=cohort.digest)
 
 
 def _read_through(workspace: Workspace, name: str) -> None:
@@ -124,6 +138,7 @@ def _read_through(workspace: Workspace, name: str) -> None:
     cohort = workspace.any_cohort(name)
     if isinstance(cohort, Cohort):
         cohort.samples.loc[:, ["sample_id", "cells"]].join(cohort.clinical[[]], on=cohort.samples["patient_id"])
+        preferences_of(cohort)
         for info in cohort.outcomes.values():
             cohort.outcome(info, cohort.clinical.index)
     for run in workspace.all_runs(name):
@@ -131,6 +146,7 @@ def _read_through(workspace: Workspace, name: str) -> None:
 
 
 def unpack(workspace: Workspace, source: str | Path, name: str | None) -> list[str]:
+    """Check the whole pack, build it in a scratch workspace, and only then move it in."""
     with Path(source).open("rb") as file, scratch_in(workspace.folder) as scratch:
         draft = Workspace(scratch)
         try:
@@ -138,7 +154,7 @@ def unpack(workspace: Workspace, source: str | Path, name: str | None) -> list[s
                 body = _checked_manifest(archive, workspace)
                 name, kind = name or body["name"], _KINDS[body["kind"]]
                 workspace.new_cohort_path(name, kind)  # a name that is taken is refused before the work
-                build(body["parts"], archive.open, draft, draft.new_cohort_path(name, kind), kind)
+                build(body["parts"], archive.open, draft, draft.new_cohort_path(name, kind), kind, body["version"])
                 _read_through(draft, name)
         except InputError:
             raise

@@ -9,7 +9,7 @@ import pandas as pd
 from stratascope.errors import InputError
 from stratascope.readers.tables import write_csv
 from stratascope.readers.values import words
-from stratascope.stats.covariates import MOST_LEVELS
+from stratascope.stats.covariates import MAX_LEVELS
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import write_whole
 from stratascope.store.sections import Sections
@@ -86,7 +86,7 @@ def identifying(values: pd.Series, ids: set[str]) -> str | None:
     if is_number:
         return None
     if not (distinct.isin(ids) & (distinct.str.len() > 2)).any():
-        free = one_each or len(distinct) > MOST_LEVELS or distinct.str.len().max() > _LONGEST_CATEGORY
+        free = one_each or len(distinct) > MAX_LEVELS or distinct.str.len().max() > _LONGEST_CATEGORY
         return "paths" if distinct.str.contains(_PATH).any() else "free text" if free else None
     return "ids"
 

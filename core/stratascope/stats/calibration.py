@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binomtest
 
-from stratascope.outcomes import Outcome, Survival
+from stratascope.data.outcomes import Outcome, Survival
 from stratascope.stats.regression import fit_blend
 from stratascope.stats.survival import kaplan_meier, survival_at
 
-MOST_TIMES = 80
+MAX_TIMES = 80
 PATIENTS_A_BIN = 15
 A_YEAR = {"days": 365, "weeks": 52, "months": 12, "years": 1}
 _STEPS = {
@@ -30,9 +30,9 @@ def time_grid(outcome: Outcome, unit: str | None, scale: float = 1) -> np.ndarra
     if not isinstance(outcome, Survival):
         return np.empty(0)
     longest = scale * outcome.time.max() or 1
-    decade = 10 ** np.floor(np.log10(longest / MOST_TIMES))
+    decade = 10 ** np.floor(np.log10(longest / MAX_TIMES))
     steps = (*_STEPS.get(unit or "", ()), *(decade * factor for factor in (1, 2, 5, 10)))
-    step = next(step for step in steps if 4 <= longest / step <= MOST_TIMES)
+    step = next(step for step in steps if 4 <= longest / step <= MAX_TIMES)
     return (step * np.arange(1, longest // step + 1)).round(10)
 
 

@@ -1,27 +1,26 @@
 """What tests allow for: the clinical columns that a user names, and the batches that the import found."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
+from stratascope.data.outcomes import Outcome
 from stratascope.errors import InputError, some
-from stratascope.outcomes import Outcome
-from stratascope.stats.testing import Inflation, Test, score_test
-from stratascope.store.cohort import Cohort
+from stratascope.stats.significance import Inflation, Test, score_test
 
-MOST_LEVELS = 30
+MAX_LEVELS = 30
 _SMALLEST_MIXED_BATCH = 5
 
 
-def covariate_table(cohort: Cohort, names: Sequence[str], outcome: str, patient_ids: pd.Index) -> pd.DataFrame:
-    clinical = cohort.clinical
+def covariate_table(clinical: pd.DataFrame, names: Sequence[str], outcome_columns: Collection[str]) -> pd.DataFrame:
+    """The named columns, less those that the outcome was made from."""
     if unknown := [name for name in names if name not in clinical]:
         raise InputError(f"The cohort has no clinical column {some(unknown)}. It has {some(clinical, 40)}.")
-    table = clinical.loc[patient_ids, [name for name in names if name not in cohort.outcomes[outcome].columns]]
+    table = clinical[[name for name in names if name not in outcome_columns]]
     texts = table.select_dtypes(exclude="number")
-    if crowded := [name for name in texts if texts[name].nunique() > MOST_LEVELS]:
-        raise InputError(f"The covariate {some(crowded)} has over {MOST_LEVELS} different texts. Leave it out.")
+    if crowded := [name for name in texts if texts[name].nunique() > MAX_LEVELS]:
+        raise InputError(f"The covariate {some(crowded)} has over {MAX_LEVELS} different texts. Leave it out.")
     return table
 
 

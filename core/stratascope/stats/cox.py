@@ -10,9 +10,10 @@ from natsort import natsorted
 from scipy import sparse
 from scipy.stats import chi2
 
-from stratascope.outcomes import Classes, Outcome, Survival
+from stratascope.data.outcomes import Classes, Outcome, Survival
+from stratascope.data.withheld import Withheld
+from stratascope.stats.significance import SMALLEST_GROUP, TOO_FEW, Inflation
 from stratascope.stats.survival import Z_95, kaplan_meier
-from stratascope.stats.testing import SMALLEST_GROUP, TOO_FEW, Inflation
 
 _COLUMNS = ["term", "level", "patients", "events", "hazard_ratio", "ci_low", "ci_high", "p", "proportional_p", "note"]
 _LARGEST_ERROR = 20  # in standard deviations of the column: beyond it the estimate has run off to infinity
@@ -129,7 +130,7 @@ def hazard_ratios(
         design = pd.get_dummies(batch, dtype=float).add_prefix("batch ").join(design)
     fit = _fit(design[fitted_on], outcome[fitted_on]).reindex(table.index).astype(float)
     first = table["term"] == terms.columns[0]
-    error = fit["error"] * np.sqrt(np.where(first, np.nan if isinstance(inflation, str) else inflation, 1))
+    error = fit["error"] * np.sqrt(np.where(first, np.nan if isinstance(inflation, Withheld) else inflation, 1))
     table = table.assign(
         hazard_ratio=np.exp(fit["coefficient"]).mask(table["note"] == "reference", 1),
         ci_low=np.exp(fit["coefficient"] - Z_95 * error),
@@ -141,6 +142,6 @@ def hazard_ratios(
     reference_size = table["patients"].where(table["note"] == "reference").groupby(table["term"]).transform("max")
     small = np.fmin(table["patients"], reference_size) < SMALLEST_GROUP
     table.loc[small & table["note"].isna(), ["p", "note"]] = np.nan, f"no p-value: {TOO_FEW}"
-    if isinstance(inflation, str):
-        table.loc[first, ["hazard_ratio", "proportional_p", "note"]] = np.nan, np.nan, inflation
+    if isinstance(inflation, Withheld):
+        table.loc[first, ["hazard_ratio", "proportional_p", "note"]] = np.nan, np.nan, inflation.reason
     return table[_COLUMNS]

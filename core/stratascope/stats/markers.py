@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import false_discovery_control, norm
 
-from stratascope.stats.testing import SMALLEST_GROUP, batch_rows
+from stratascope.stats.significance import SMALLEST_GROUP, batch_rows
 
 FDR = 0.05
 

@@ -12,10 +12,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from stratascope.outcomes import Classes, Outcome, Survival
+from stratascope.data.outcomes import Classes, Outcome, Survival
+from stratascope.data.withheld import Withheld
 from stratascope.stats.calibration import default_horizon, usable_times
+from stratascope.stats.significance import Inflation
 from stratascope.stats.survival import still_followed
-from stratascope.stats.testing import Inflation
 
 RESAMPLES = 1000
 COLUMNS = ["model", "metric", "value", "ci_low", "ci_high", "note"]
@@ -111,20 +112,20 @@ def _survival_measures(
 def _class_measures(prediction: Prediction, outcome: Classes, weights: np.ndarray) -> dict[str, np.ndarray]:
     """Of two classes, for the positive one; of more, each present class against the rest, averaged."""
     actual = outcome.label[:, None] == np.arange(len(outcome.names))
-    judged = [1] if outcome.outputs == 1 else np.unique(outcome.label)
+    classes = [1] if outcome.outputs == 1 else np.unique(outcome.label)
     if outcome.outputs == 1:
         scores = outcome.logits(prediction.score)
     else:  # a class's score means nothing apart from the other classes'
         scores = softmax(prediction.score, axis=1) if prediction.forecast is None else prediction.forecast
     measures = {
-        name: np.mean([measure(scores[:, k], actual[:, k], weights) for k in judged], axis=0)
+        name: np.mean([measure(scores[:, k], actual[:, k], weights) for k in classes], axis=0)
         for name, measure in (("auroc", auroc), ("auprc", auprc))
     }
     if (probability := prediction.forecast) is not None:
         called = probability.argmax(axis=1)[:, None] == np.arange(len(outcome.names))
         right = weights @ (called & actual)
         measures["accuracy"] = right.sum(axis=1) / len(outcome)
-        measures["f1"] = (2 * right / (weights @ called + weights @ actual))[:, judged].mean(axis=1)
+        measures["f1"] = (2 * right / (weights @ called + weights @ actual))[:, classes].mean(axis=1)
         measures["brier"] = weights @ ((probability - actual) ** 2)[:, -outcome.outputs :].sum(axis=1) / len(outcome)
     return measures
 
@@ -132,6 +133,11 @@ def _class_measures(prediction: Prediction, outcome: Classes, weights: np.ndarra
 def measure(
     prediction: Prediction, outcome: Outcome, times: np.ndarray, weights: np.ndarray, unit: str | None = None
 ) -> dict[str, np.ndarray]:
+    """Every metric that the prediction allows, with a value for each row of `weights`.
+
+    For survival: Harrell's C, Uno's C (Uno and others, 2011), the AUC at the default horizon, and the integrated Brier
+    score (Graf and others, 1999). For classes: AUROC and AUPRC, and from probabilities accuracy, F1 and Brier score.
+    """
     with np.errstate(invalid="ignore", divide="ignore"):  # a draw may lack events or a class
         if isinstance(outcome, Survival):
             return _survival_measures(prediction, outcome, times, weights, unit)
@@ -165,8 +171,8 @@ def metric_tables(
         return measure(prediction[rows], outcome[rows], times, resamples(int(rows.sum())), unit)
 
     def row(model: str, metric: str, values: np.ndarray, lowest: float, known: np.ndarray) -> tuple[object, ...]:
-        if isinstance(inflation, str):
-            return model, metric, np.nan, np.nan, np.nan, inflation
+        if isinstance(inflation, Withheld):
+            return model, metric, np.nan, np.nan, np.nan, inflation.reason
         note = None if known.all() else f"in {known.sum():,} of the {len(known):,} patients"
         return model, metric, *interval(values, inflation, lowest), note
 

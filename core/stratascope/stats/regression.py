@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from stratascope.outcomes import Outcome, Survival
+from stratascope.data.outcomes import Outcome, Survival
 
 Fit = tuple[np.ndarray, np.ndarray]  # weights, intercepts
-MOST_SPARSE_STEPS = 6
+MAX_SPARSE_STEPS = 6
 
 
 def _minimise(
@@ -77,7 +77,7 @@ def fit_sparse(design: np.ndarray, outcome: Outcome) -> np.ndarray:
     noise_level = np.sqrt(2 * np.log(design.shape[1] + 1)) + 0.5
     effects = np.empty((design.shape[1], 0))
     residual, unexplained = residuals(outcome), design
-    for step in range(MOST_SPARSE_STEPS):
+    for step in range(MAX_SPARSE_STEPS):
         spread = np.sqrt((unexplained**2).mean(axis=0) + 0.01)[:, None]
         z = unexplained.T @ residual / spread / (np.linalg.norm(residual, axis=0) + 1e-12)
         if step and np.abs(z).max() < noise_level:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from stratascope.outcomes import Classes, Survival
+from stratascope.data.outcomes import Classes, Survival
 from stratascope.stats.calibration import rate
 from stratascope.stats.survival import Z_95, kaplan_meier, median_survival, restricted_mean
 
@@ -24,6 +24,7 @@ def longest_shared_follow_up(curves: pd.DataFrame) -> float:
 
 
 def survival_by_group(curves: pd.DataFrame, until: float) -> pd.DataFrame:
+    """From `curves_by_group`: patients, events, and the median and the mean up to `until`, with 95% intervals."""
     rows = []
     for name, curve in curves.groupby("group", observed=True):
         mean, error = restricted_mean(curve, until)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import CensoredData, ecdf
 
-from stratascope.outcomes import Survival
+from stratascope.data.outcomes import Survival
 
 Z_95 = 1.959963984540054
 Z_90 = 1.6448536269514722

@@ -1,19 +1,23 @@
 """A stored cohort: patients, outcomes, samples and cells.
 
-In `cells`, marker number n is the column `m<n>`, `cell_type` indexes the cohort's types, and `cell` numbers the rows
-of the imported files.
+The imported file never changes. What is added later lies beside it in numbered files, and version n of the cohort is
+the import with its first n additions.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from stratascope.data.outcomes import Classes, Outcome, Survival
+from stratascope.data.tissue import Features
 from stratascope.errors import InputError, some
-from stratascope.outcomes import Classes, Outcome, Survival
+from stratascope.store import tables
 from stratascope.store.database import Database, Writer
 
 _CELLS_FOR_QUANTILES = 500_000
@@ -37,15 +41,65 @@ def among(samples: Sequence[int] | pd.Index, column: str = "sample") -> str:
     return f"{column} BETWEEN {min(numbers)} AND {max(numbers)} AND {column} IN ({', '.join(map(str, numbers))})"
 
 
+def profiles_sql(markers: int, source: str, important: str = "false", cell_type: str = "cell_type") -> str:
+    """The table `profiles`, from a join that has the cells' columns and their patient_id."""
+    sums = "".join(f", fsum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(markers))
+    return (
+        f"SELECT patient_id, {cell_type} AS cell_type, {important} AS important, count(*) AS cells {sums} "
+        f"FROM {source} GROUP BY ALL ORDER BY ALL"
+    )
+
+
+class Addition(Database):
+    """Newer clinical columns and outcomes, or newer cell types. Its description overrides the cohort's."""
+
+    TABLES = tables.ADDITION
+    OVERRIDES = ("outcomes", "covariates", "survival_columns", "cell_types", "notes", "warnings")
+
+
+@dataclass(frozen=True)
 class Cohort(Database):
     FOLDER = "cohorts"
+    TABLES = tables.COHORT
+
+    version: int = field(default=0, kw_only=True)
+
+    def at(self, version: int) -> Self:
+        return self.open(self.path, version=version)
+
+    def latest(self) -> Self:
+        return self.at(max((int(path.stem) for path in self.beside("additions").glob("*.duckdb")), default=0))
+
+    def addition_path(self, number: int) -> Path:
+        return self.beside("additions") / f"{number}.duckdb"
+
+    @cached_property
+    def additions(self) -> list[Addition]:
+        """Oldest first."""
+        return [Addition.open(self.addition_path(number + 1)) for number in range(self.version)]
+
+    def _added(self, table: str) -> Addition | None:
+        return next((addition for addition in reversed(self.additions) if addition.has(table)), None)
+
+    @property
+    def labels(self) -> Addition | None:
+        """The file whose cell types are in use, if they are not the import's."""
+        return self._added("labels")
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        newer = [{key: own.meta[key] for key in own.OVERRIDES if key in own.meta} for own in self.additions]
+        return reduce(or_, newer, self.own_meta)
+
+    def table(self, name: str) -> pd.DataFrame:
+        return addition.table(name) if (addition := self._added(name)) else super().table(name)
 
     @property
     def name(self) -> str:
         return self.path.stem
 
     def beside(self, kind: str) -> Path:
-        """The folder of this cohort's saved groups or underlays."""
+        """The folder of this cohort's additions, saved groups or underlays."""
         return self.path.parents[1] / kind / self.name / self.identity
 
     @property
@@ -55,6 +109,10 @@ class Cohort(Database):
     @property
     def cell_types(self) -> list[str]:
         return self.meta["cell_types"]
+
+    @property
+    def features(self) -> Features:
+        return Features(self.markers, self.cell_types)
 
     @property
     def outcomes(self) -> dict[str, OutcomeInfo]:
@@ -84,7 +142,9 @@ class Cohort(Database):
         if name in self.outcomes or len(matches) == 1:
             return self.outcomes.get(name or "", matches[0])
         if not self.outcomes:
-            raise InputError(f"The cohort '{self.name}' has no outcome. Import it with --survival or --label.")
+            raise InputError(
+                f"The cohort '{self.name}' has no outcome. Name one with add-columns and --survival or --label."
+            )
         unknown = f"There is no outcome '{name}'. " if name else ""
         raise InputError(f"{unknown}Name one of the outcomes of '{self.name}' with --outcome: {some(self.outcomes)}.")
 
@@ -102,6 +162,32 @@ class Cohort(Database):
         label = pd.Index(info.classes).str.casefold().get_indexer(rows["label"].astype("string").str.casefold())
         return np.flatnonzero(label >= 0), Classes(label[label >= 0], tuple(info.classes))
 
+    def _with_labels(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Rows that have a sample and a cell, with the cell types that are in use."""
+        if self.labels is None or cells.empty or "cell_type" not in cells:
+            return cells
+        labels = self.labels.query(f"SELECT cell, cell_type FROM labels WHERE {among(cells['sample'].unique())}")
+        return cells.assign(cell_type=cells["cell"].map(labels.set_index("cell")["cell_type"]))
+
+    def sample_cells(self, samples: Sequence[int] | pd.Index, wanted: Collection[str]) -> pd.DataFrame:
+        """These samples' cells by number: sample, x, y, and those of the wanted columns that the cohort has."""
+        offered = ["cell_id", "cell_type", *(f"m{n}" for n in range(len(self.markers)))]
+        columns = ", ".join(["cell", "sample", "x", "y", *(name for name in offered if name in wanted)])
+        return self._with_labels(self.query(f"SELECT {columns} FROM cells WHERE {among(samples)}")).set_index("cell")
+
+    @cached_property
+    def profiles(self) -> pd.DataFrame:
+        """As a run's table of that name, with no cell important. It reads every cell, once."""
+        source, cell_type, others = "cells c JOIN samples USING (sample)", "c.cell_type", {}
+        if self.labels:
+            source, cell_type, others = (
+                f"{source} JOIN added.labels l USING (cell)",
+                "l.cell_type",
+                {"added": self.labels.path},
+            )
+        _, *pieces = self.stream(profiles_sql(len(self.markers), source, cell_type=cell_type), **others)
+        return pd.concat(pieces, ignore_index=True)
+
     def cell_arrays(self, samples: pd.Index, markers: Sequence[str] = ()) -> dict[int, dict[str, np.ndarray]]:
         """For each of these samples: cell, cell_type, xy, and the markers as `values`."""
         numbers, counts = [self.markers.index(marker) for marker in markers], self.samples.loc[samples, "cells"]
@@ -111,7 +197,7 @@ class Cohort(Database):
         for piece in self.stream(
             f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE {among(samples)}"
         ):
-            rows = slice(done, done := done + len(piece))
+            piece, rows = self._with_labels(piece), slice(done, done := done + len(piece))
             for name in ("sample", "cell", "cell_type"):
                 arrays[name][rows] = piece[name]
             arrays["xy"][rows], arrays["values"][rows] = piece[["x", "y"]], piece.iloc[:, 5:]
@@ -145,10 +231,12 @@ class Cohort(Database):
         """Every cell with its ids, position, type and markers, in pieces."""
         samples, types = self.samples, np.array([*self.cell_types, None])
         columns = marker_columns(range(len(self.markers)))
-        for piece in self.stream(f"SELECT sample, cell_id, x, y, cell_type {columns} FROM cells"):
+        for piece in map(
+            self._with_labels, self.stream(f"SELECT sample, cell, cell_id, x, y, cell_type {columns} FROM cells")
+        ):
             ids = samples.loc[piece["sample"], ["sample_id", "patient_id"]].reset_index(drop=True)
             named = piece[["cell_id", "x", "y"]].assign(cell_type=types[piece["cell_type"]])
-            markers = piece.iloc[:, 5:].set_axis(self.markers, axis=1)
+            markers = piece.iloc[:, 6:].set_axis(self.markers, axis=1)
             yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
 
     def marker_quantiles(self, marker: str, samples: pd.Index) -> pd.DataFrame:
@@ -179,7 +267,7 @@ class DraftCohort(Cohort):
     writer: Writer
 
     @property
-    def meta(self) -> dict[str, Any]:
+    def own_meta(self) -> dict[str, Any]:
         return self.writer.meta
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 from stratascope.store.cohort import Cohort
 from stratascope.store.database import Database, Writer, literal
 from stratascope.store.sections import Sections
+from stratascope.store.tables import Column
 
 
 class Renumbering:
@@ -25,21 +26,21 @@ class Renumbering:
             f"FROM source.{self.cell}s JOIN samples ON samples.old = {self.sample}; DETACH source"
         )
 
-    def is_large(self, table: str) -> bool:
-        return table in (("cells", "edges") if self.is_cells else ("spots", "estimates"))
-
     def copy(self, source: Database, table: str, target: Path) -> None:
+        """A table with a row a cell or an edge: the columns that its spec has, with new numbers and ids."""
         self.run(f"ATTACH {literal(str(source.path))} AS source (READ_ONLY)")
         columns = [row[0] for row in self.run(f"DESCRIBE source.{table}").fetchall()]
-        replaced = {self.sample: "a.new_sample", self.cell: "a.new"}
-        replaced |= {f"{self.cell}_id": "a.name || '-' || a.new"} if self.renames else {}
-        join, order = f"JOIN numbers a ON a.old = t.{self.cell}", "t.gene, a.new" if table == "estimates" else "a.new"
-        if table == "edges":
-            replaced |= {"source": "least(a.new, b.new)", "target": "greatest(a.new, b.new)"}
-            join = "JOIN numbers a ON a.old = t.source JOIN numbers b ON b.old = t.target"
-            order = f"{replaced['source']}, {replaced['target']}"
-        changes = ", ".join(f"{value} AS {name}" for name, value in replaced.items() if name in columns)
+        kinds = {name: kind for name in columns if (kind := source.TABLES[table].kind_of(name))}
+        values = {Column.SAMPLE: "a.new_sample", Column.CELL: "a.new"}
+        values |= {Column.CELL_ID: "a.name || '-' || a.new"} if self.renames else {}
+        selected = {name: values.get(kind, f't."{name}"') for name, kind in kinds.items()}
+        first, *other = (name for name, kind in kinds.items() if kind is Column.CELL)
+        join, order = f"JOIN numbers a ON a.old = t.{first}", "t.gene, a.new" if "gene" in kinds else "a.new"
+        if other:  # an edge, whose ends are stored lower first
+            selected |= {first: "least(a.new, b.new)", other[0]: "greatest(a.new, b.new)"}
+            join, order = f"{join} JOIN numbers b ON b.old = t.{other[0]}", f"{selected[first]}, {selected[other[0]]}"
+        listed = ", ".join(f'{value} AS "{name}"' for name, value in selected.items())
         self.run(
-            f"COPY (SELECT t.* REPLACE ({changes}) FROM source.{table} t {join} ORDER BY {order}) "
+            f"COPY (SELECT {listed} FROM source.{table} t {join} ORDER BY {order}) "
             f"TO {literal(str(target))} (FORMAT parquet, COMPRESSION zstd); DETACH source"
         )

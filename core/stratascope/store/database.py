@@ -15,8 +15,11 @@ import pandas as pd
 import pyarrow as pa
 from filelock import FileLock
 
+from stratascope.data.cautions import Caution
 from stratascope.errors import InputError
+from stratascope.store import format_1
 from stratascope.store.files import FORMAT_VERSION, checked_format, flush_to_disk, scratch_in
+from stratascope.store.tables import Specs, check_table
 
 _OFFLINE: dict[str, Any] = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 _WRITING_MEMORY = "1500MB"
@@ -53,7 +56,16 @@ class Writer:
             f"CREATE TABLE {name} AS FROM incoming" if is_new else f"INSERT INTO {name} FROM incoming"
         )
         self.connection.unregister("incoming")
-        self.meta["tables"] += [name] * is_new
+        if is_new:
+            self.meta["tables"].append(name)
+
+    def check(self, specs: Specs) -> None:
+        for name in self.meta["tables"]:
+            described = self.connection.execute(f"DESCRIBE {name}").fetchall()
+            (counts,) = self.connection.execute(f"SELECT count(COLUMNS(*)) FROM (FROM {name} LIMIT 1)").fetchall()
+            columns = self.meta.get("columns", {}).get(name, [row[0] for row in described])
+            types = [row[1] if count else None for row, count in zip(described, counts, strict=True)]
+            check_table(specs, name, dict(zip(columns, types, strict=True)))
 
     def put_wide(self, name: str, table: pd.DataFrame) -> None:
         """Store a table whose column names are the user's, which DuckDB would not tell apart by case."""
@@ -62,6 +74,7 @@ class Writer:
 
 
 def place(draft: Path, path: Path, *, replace: bool = False) -> None:
+    """Rename a finished file into place, in one step that no other process can come between."""
     flush_to_disk(draft)
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.parent / ".lock"):
@@ -81,10 +94,15 @@ def writer_in(folder: Path, memory: str = _WRITING_MEMORY) -> Iterator[Writer]:
 
 
 @contextmanager
-def writing(path: Path, workspace: Path, *, replace: bool = False, memory: str = _WRITING_MEMORY) -> Iterator[Writer]:
+def writing(
+    path: Path, workspace: Path, specs: Specs, *, replace: bool = False, memory: str = _WRITING_MEMORY
+) -> Iterator[Writer]:
+    """A new file, which appears at `path` when the block ends, if its tables are as `specs` has them."""
     with scratch_in(workspace) as scratch:
         with writer_in(scratch, memory) as writer:
             yield writer
+            if writer.meta["format"] == FORMAT_VERSION:  # an older pack is stored as it came
+                writer.check(specs)
             writer.meta["created"] = datetime.now(UTC).isoformat()
             writer.connection.execute("CREATE TABLE meta AS SELECT ? AS json", [json.dumps(writer.meta)])
             writer.connection.execute("CHECKPOINT")  # closing would do this too, but hides a failure
@@ -92,8 +110,8 @@ def writing(path: Path, workspace: Path, *, replace: bool = False, memory: str =
 
 
 @lru_cache(maxsize=256)
-def _opened(kind: Any, path: Path, _version: tuple[int, int]) -> Any:
-    return kind(path)
+def _opened(kind: Any, path: Path, _version: tuple[int, int], **more: Any) -> Any:
+    return kind(path, **more)
 
 
 @lru_cache(maxsize=6)
@@ -112,12 +130,13 @@ class Database:
     """Each query has a cursor of its own, since threads cannot share one."""
 
     FOLDER: ClassVar[str]
+    TABLES: ClassVar[Specs]
     path: Path
 
     @classmethod
-    def open(cls, path: Path) -> Self:
+    def open(cls, path: Path, **more: Any) -> Self:
         """The same object for as long as the file stays the same, so that what it has read is read once."""
-        return _opened(cls, path, _version_of(path))  # type: ignore[arg-type]
+        return _opened(cls, path, _version_of(path), **more)  # type: ignore[arg-type]
 
     @contextmanager
     def _naming_damage(self) -> Iterator[None]:
@@ -149,13 +168,23 @@ class Database:
                 yield batch.to_pandas()
 
     @cached_property
+    def own_meta(self) -> dict[str, Any]:
+        stored = checked_format(json.loads(self.query("SELECT json FROM meta").iat[0, 0]), str(self.path))
+        return format_1.migrated_meta(stored) if stored["format"] == 1 else stored
+
+    @property
     def meta(self) -> dict[str, Any]:
-        return checked_format(json.loads(self.query("SELECT json FROM meta").iat[0, 0]), str(self.path))
+        """The file's description."""
+        return self.own_meta
+
+    @property
+    def cautions(self) -> list[Caution]:
+        return [Caution.from_json(stored) for stored in self.meta.get("warnings", [])]
 
     @property
     def identity(self) -> str:
         """What tells this file from a later one of its name."""
-        return hashlib.sha256(self.meta["created"].encode()).hexdigest()[:12]
+        return hashlib.sha256(self.own_meta["created"].encode()).hexdigest()[:12]
 
     @cached_property
     def _read(self) -> dict[str, pd.DataFrame]:
@@ -172,6 +201,10 @@ class Database:
     def table(self, name: str) -> pd.DataFrame:
         """A small table, whole. It is read once."""
         if name not in self._read:
-            names, table = self.meta.get("columns", {}), self.query(f"FROM {name}")
-            self._read[name] = table.set_axis(names.get(name, table.columns), axis=1)
+            is_old = self.own_meta["format"] == 1
+            self._read[name] = format_1.migrated_table(name, self._stored) if is_old else self._stored(name)
         return self._read[name].copy()
+
+    def _stored(self, name: str) -> pd.DataFrame:
+        table = self.query(f"FROM {name}")
+        return table.set_axis(self.own_meta.get("columns", {}).get(name, table.columns), axis=1)

@@ -58,6 +58,7 @@ def flush_to_disk(path: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes | str) -> None:
+    """Readers see the old content or the new, never a part."""
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as draft:
         try:
             draft.write(content.encode() if isinstance(content, str) else content)

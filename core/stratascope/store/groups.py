@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
+from stratascope.data.withheld import Withheld
 from stratascope.errors import InputError
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import read_record, write_record
 
-MOST_SAVED_GROUPS = 500
+MAX_SAVED_GROUPS = 500
 LONGEST_NAME = 100
 
 
@@ -20,7 +21,7 @@ class Origin:
 
     columns: tuple[str, ...] = ()  # the clinical columns that chose them
     models: tuple[str, ...] = ()  # for each model that had a hand in it, how its outputs were held out
-    untestable: str | None = None  # why no test against outcome holds
+    untestable: Withheld | None = None  # why no test against outcome holds
 
     def __or__(self, other: Self) -> Self:
         return type(self)(self.columns + other.columns, self.models + other.models, self.untestable or other.untestable)
@@ -47,7 +48,8 @@ def _file(cohort: Cohort, name: str) -> Path:
 def _read_group(path: Path) -> Group:
     stored = read_record(path)
     try:
-        origin = Origin(tuple(stored["columns"]), tuple(stored["models"]), stored["untestable"])
+        untestable = Withheld(stored["untestable"]) if stored["untestable"] else None
+        origin = Origin(tuple(stored["columns"]), tuple(stored["models"]), untestable)
         return Group(stored["name"], tuple(stored["patients"]), stored["made"], origin)
     except (KeyError, TypeError, InputError) as error:
         raise InputError(f"'{path}' is damaged: it does not describe a group.") from error
@@ -74,14 +76,14 @@ def check_name_free(group: Group, others: Mapping[str, Group]) -> None:
 
 def save_group(cohort: Cohort, group: Group) -> None:
     """It replaces no other group, not even one that cannot be read."""
-    if len(saved := saved_groups(cohort)) >= MOST_SAVED_GROUPS:
-        raise InputError(f"A cohort holds at most {MOST_SAVED_GROUPS} groups. Delete some first.")
+    if len(saved := saved_groups(cohort)) >= MAX_SAVED_GROUPS:
+        raise InputError(f"A cohort holds at most {MAX_SAVED_GROUPS} groups. Delete some first.")
     check_name_free(group, saved)
     if (path := _file(cohort, group.name)).exists() and group.name not in saved:
         raise InputError(f"The group '{group.name}' has a file that cannot be opened. Choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    stored = asdict(group)
-    write_record(path, stored.pop("origin") | stored)
+    stored, untestable = asdict(group), group.origin.untestable
+    write_record(path, stored.pop("origin") | stored | {"untestable": untestable and untestable.reason})
 
 
 def delete_group(cohort: Cohort, name: str) -> None:

@@ -1,43 +1,38 @@
-"""A stored run: one model's outputs for one cohort, whether trained here, applied here or loaded.
-
-Tables, each present only where the run has it:
-  patients       patient_id, fold, score, reference, cluster, umap_1, umap_2; by class, score_<n> and probability_<n>
-  embedding      patient_id and one column a dimension
-  survival       patient_id, time, probability
-  baselines      model, patient_id, output, score; for many classes, probability
-  metrics        model, metric, value, ci_low, ci_high, note; `differences` has the model's less each baseline's
-  cells          sample, cell, importance, important, region, contribution; for many classes, contribution_<n>
-  edges          sample, source, target, importance
-  regions        sample, region, cells, importance and contribution summed, left, top, right, bottom
-  cuts           patient_id, low, high: the tertiles of the risk of its model's training patients
-  profiles       patient_id, cell_type, important, cells, and each marker's sum m<n> and count n<n>
-  feature_masks  patient_id, feature, mask
-  calibration    model, part, patient_id, output, value: each model's training patients' scores from nested folds
-  trained runs   models, curves, blend, repeats, inputs
-  applied runs   backdrop, shift
-"""
+"""A stored run: one model's outputs for one cohort, whether trained here, applied here or loaded."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
 import pandas as pd
 
-from stratascope.errors import InputError
-from stratascope.outcomes import Outcome
-from stratascope.store.cohort import Cohort, OutcomeInfo, among
+from stratascope.data.cautions import Caution, Code
+from stratascope.data.outcomes import Outcome
+from stratascope.errors import InputError, listed
+from stratascope.store import tables
+from stratascope.store.cohort import Cohort, OutcomeInfo, among, profiles_sql
 from stratascope.store.database import Database, Writer, literal, writing
 from stratascope.store.files import write_whole
 
 RUN_FILE = "run.duckdb"
-CLINICAL_MODELS = ("clinical", "clinical and spacey")
 _TITLE_FILE = "title.txt"
 _TILES_A_SIDE = 5
 
 
 def subgroup_analysis(column: str, value: str) -> str:
     return f"subgroup-{hashlib.sha256(repr((column, value)).encode()).hexdigest()[:16]}"
+
+
+def reads_covariates(models: pd.Series) -> pd.Series:
+    """True for the names of the baselines that were fitted to clinical columns."""
+    return models.str.fullmatch("clinical( and .+)?")
+
+
+class Analysis(Database):
+    """A file beside a run."""
+
+    TABLES = tables.ANALYSIS
 
 
 class StoredRun(Database):
@@ -76,25 +71,63 @@ class StoredRun(Database):
     def writing_analysis(self, name: str) -> AbstractContextManager[Writer]:
         if not self.path.exists():
             raise InputError("The run was deleted while this ran.")
-        return writing(self.path.with_name(f"{name}.duckdb"), self.path.parents[3], replace=True)
+        return writing(self.path.with_name(f"{name}.duckdb"), self.path.parents[3], Analysis.TABLES, replace=True)
 
     def analysis(self, name: str) -> Database | None:
         path = self.path.with_name(f"{name}.duckdb")
-        return Database.open(path) if path.exists() else None
+        return Analysis.open(path) if path.exists() else None
 
 
 class Run(StoredRun):
     """The file `runs/<cohort>/<id>/run.duckdb`."""
 
     FOLDER = "runs"
+    TABLES = tables.RUN
 
     @cached_property
     def cohort(self) -> Cohort:
-        return self._cohort_among(Cohort)
+        """As it was when the run was made."""
+        return self._cohort_among(Cohort).at(self.meta.get("cohort_version", 0))
+
+    @property
+    def measured_cohort(self) -> Cohort:
+        """As it was when the run's covariates were read, which an evaluation does again."""
+        return self.cohort.at(self.measured.meta.get("cohort_version", self.cohort.version))
+
+    @property
+    def clinical(self) -> pd.DataFrame:
+        """The cohort's newest columns, but the run's covariates as it used them."""
+        clinical = self.cohort.latest().clinical
+        clinical[self.covariates] = self.measured_cohort.clinical[self.covariates]
+        return clinical
+
+    @property
+    def cautions(self) -> list[Caution]:
+        changes = self._changes(self.cohort.latest())
+        return [*super().cautions, *([Caution(Code.CHANGED_SINCE, {"changes": listed(changes)})] if changes else [])]
+
+    def outcome_has_changed(self) -> bool:
+        """Whether any patient's outcome is now other than the run used."""
+        if self.info is None or (now := self.cohort.latest()).version == self.cohort.version:
+            return False
+        return (
+            not self.cohort.outcome_rows(self.info.name)
+            .sort_index()
+            .equals(now.outcome_rows(self.info.name).sort_index())
+        )
+
+    def _changes(self, now: Cohort) -> list[str]:
+        """Of the values that the run used, those that are now otherwise."""
+        if now.version == self.cohort.version:
+            return []
+        then, columns = self.measured_cohort.clinical, now.clinical
+        changes = [f"the outcome '{self.meta['outcome']['name']}'"] if self.outcome_has_changed() else []
+        changes += [f"the column '{name}'" for name in self.covariates if not then[name].equals(columns[name])]
+        return changes + (["its cell types"] if now.labels != self.cohort.labels else [])
 
     @property
     def info(self) -> OutcomeInfo | None:
-        """The outcome that the run is judged against, if the cohort has it."""
+        """The outcome that the run is measured against, if the cohort has it."""
         return OutcomeInfo(**self.meta["outcome"]) if self.meta["outcome"] else None
 
     @property
@@ -130,7 +163,7 @@ class Run(StoredRun):
         if not self.has("baselines"):
             return None
         table = self.table("baselines")  # evaluations of format 1 kept no scores
-        return table if self.covariates == self.covariates_of(self) else table[~table["model"].isin(CLINICAL_MODELS)]
+        return table if self.covariates == self.covariates_of(self) else table[~reads_covariates(table["model"])]
 
     def outputs(self, kind: str) -> dict[str, pd.DataFrame]:
         """The 'score' or 'probability' [patients, outputs] of the model and of each baseline, where it is stored."""
@@ -172,15 +205,16 @@ class Run(StoredRun):
         low, high = self.risk.quantile([1 / 3, 2 / 3])
         return pd.DataFrame({"low": low, "high": high}, self.patients.index)
 
-    def sample_cells(self, samples: Sequence[int] | pd.Index, wanted: Sequence[str]) -> pd.DataFrame:
-        """These samples' cells by number: sample, x, y, and those of the wanted columns that the cohort or run has."""
-        offered = ["cell_id", "cell_type", *(f"m{n}" for n in range(len(self.cohort.markers)))]
-        own, explained = ([name for name in names if name in wanted] for names in (offered, self.cell_columns))
-        sql = f"SELECT {{}} FROM cells WHERE {among(samples)}"
-        cells = self.cohort.query(sql.format(", ".join(["cell", "sample", "x", "y", *own]))).set_index("cell")
-        if explained:
-            return cells.join(self.query(sql.format(", ".join(["cell", *explained]))).set_index("cell"))
-        return cells
+    def sample_cells(self, samples: Sequence[int] | pd.Index, wanted: Collection[str]) -> pd.DataFrame:
+        """As `Cohort.sample_cells`, with those of the wanted columns that the run has too."""
+        return self.explaining(self.cohort.sample_cells(samples, wanted), wanted)
+
+    def explaining(self, cells: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
+        """Rows of `Cohort.sample_cells`, joined to those of the wanted columns that the run has."""
+        if not (explained := [name for name in self.cell_columns[2:] if name in wanted]):
+            return cells
+        sql = f"SELECT cell, {', '.join(explained)} FROM cells WHERE {among(cells['sample'].unique())}"
+        return cells.join(self.query(sql).set_index("cell"))
 
     def regions(self, sample: int | None = None, most: int = 1) -> pd.DataFrame:
         """One sample's weightiest regions, or else those of each."""
@@ -219,15 +253,16 @@ class Run(StoredRun):
 
 def put_summaries(writer: Writer, cohort: Cohort) -> None:
     """Write `profiles` and `regions`, so that pages never read a cohort's cells to compare it."""
-    sums = "".join(f", fsum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(len(cohort.markers)))
-    important = "important" if "cells" in writer.meta["tables"] else "false"
-    explained = "JOIN cells USING (cell)" if "cells" in writer.meta["tables"] else ""
+    explained, cell_type = "cells" in writer.meta["tables"], "c.cell_type"
+    source = "cohort.cells c JOIN cohort.samples s USING (sample) SEMI JOIN patients USING (patient_id)"
     writer.connection.execute(f"ATTACH {literal(str(cohort.path))} AS cohort (READ_ONLY)")
-    writer.connection.execute(
-        f"CREATE TABLE profiles AS SELECT patient_id, cell_type, {important} AS important, "
-        f"count(*) AS cells {sums} FROM cohort.cells c {explained} "
-        "JOIN cohort.samples s ON s.sample = c.sample SEMI JOIN patients USING (patient_id) GROUP BY ALL ORDER BY ALL"
-    )
+    if explained:
+        source += " JOIN cells r ON r.cell = c.cell"
+    if cohort.labels:
+        writer.connection.execute(f"ATTACH {literal(str(cohort.labels.path))} AS added (READ_ONLY)")
+        source, cell_type = f"{source} JOIN added.labels l ON l.cell = c.cell", "l.cell_type"
+    profiles = profiles_sql(len(cohort.markers), source, "important" if explained else "false", cell_type)
+    writer.connection.execute(f"CREATE TABLE profiles AS {profiles}")
     writer.meta["tables"].append("profiles")
     if explained:
         signed = "fsum(contribution)" if "contribution" in writer.connection.table("cells").columns else "NULL::DOUBLE"
@@ -237,4 +272,4 @@ def put_summaries(writer: Writer, cohort: Cohort) -> None:
             "FROM cells r JOIN cohort.cells c USING (cell) WHERE region > 0 GROUP BY ALL ORDER BY ALL"
         )
         writer.meta["tables"].append("regions")
-    writer.connection.execute("DETACH cohort")
+    writer.connection.execute("DETACH cohort; DETACH DATABASE IF EXISTS added")

@@ -1,16 +1,4 @@
-"""A stored cohort of sections, and a stored run of the expression model.
-
-A cohort has `sections`, `spots` (positions in the image's pixels) and `payloads` (counts and thumbnails). Its images
-lie in the workspace under their hashes.
-
-A run has, each only where it applies:
-  spots        spot, fold, scored, kind, uncertainty, distance, review, pcc, error, domain, gate, umap_1, umap_2
-  estimates    gene, spot, landmark, measured, predicted, half_width
-  scores       model, fold, section, metric, gene, value; `metrics` and `differences` sum them up
-  shift        section, section_id, remoteness, coverage_90, unlike, reason
-  genes        the final model's candidates: gene, moran, p, role
-  reliability, coverage, risk, by_kind, markers, gene_edges, layers, curves, models
-"""
+"""A stored cohort of sections, and a stored run of an expression model. Images lie in the workspace, by hash."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,6 +9,7 @@ import pandas as pd
 from safetensors.numpy import load, save
 from scipy import sparse
 
+from stratascope.store import tables
 from stratascope.store.database import Database
 from stratascope.store.run import StoredRun
 
@@ -32,6 +21,7 @@ def pack_counts(values: sparse.csr_array, genes: pd.Index) -> bytes:
 
 class Sections(Database):
     FOLDER = "sections"
+    TABLES = tables.SECTIONS
 
     @property
     def name(self) -> str:
@@ -73,6 +63,7 @@ class ExpressionRun(StoredRun):
     """The file `expression/<cohort>/<id>/run.duckdb`."""
 
     FOLDER = "expression"
+    TABLES = tables.EXPRESSION_RUN
 
     @property
     def cohort(self) -> Sections:

@@ -2,7 +2,8 @@
 
 import glob
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,15 +11,15 @@ import duckdb
 import pandas as pd
 import pyarrow as pa
 
+from stratascope.data.tissue import in_chunks
 from stratascope.errors import InputError
-from stratascope.graphs.tissue import in_chunks
 from stratascope.store.database import Writer, literal
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "[not available]", "[not applicable]", "[unknown]")
 TRUE_WORDS = ("true", "yes", "pos", "positive")
 FALSE_WORDS = ("false", "no", "neg", "negative")
 _CELLS_SORTED_AT_ONCE = 1_000_000
-_MISSING = ", ".join(map(literal, MISSING_WORDS))
+MISSING_SQL = ", ".join(map(literal, MISSING_WORDS))
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Fields:
     row_kind: Field  # where given, only rows that name a cell or detection are cells
 
 
-def _text(field: Field, types: list[str]) -> str:
+def text_sql(field: Field, types: list[str]) -> str:
+    """A field as text, NULL where blank. A whole number that was stored as a float loses its ".0"."""
     if not field.positions:
         return "NULL::VARCHAR" if field.constant is None else literal(field.constant)
     column = f"c{field.positions[0]}"
@@ -94,7 +96,8 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
         wanted = "a + or - call" if field.is_call else "a number"
         before, after = literal(f"the column '{field.name}' holds '"), literal(f"', which is not {wanted}")
         return (
-            f"coalesce({value}, CASE WHEN {word} NOT IN ({_MISSING}) THEN error({before} || {column} || {after}) END)"
+            f"coalesce({value}, CASE WHEN {word} NOT IN ({MISSING_SQL}) "
+            f"THEN error({before} || {column} || {after}) END)"
         )
 
     total = " + ".join(f"{parse(position)}::{kind}" for position in field.positions)
@@ -106,6 +109,43 @@ def _pieces(spans: pd.DataFrame) -> list[pd.DataFrame]:
     pieces = [spans.iloc[rows] for rows in in_chunks(spans["cells"].to_numpy(), _CELLS_SORTED_AT_ONCE)]
     read = sum(piece["last_row"].max() - piece["first_row"].min() for piece in pieces)
     return pieces if read <= 3 * spans["cells"].sum() else [spans]
+
+
+def open_rows(writer: Writer, rows: Rows, known: Mapping[int, str] = {}) -> tuple[str, list[str]]:
+    """SQL for the rows, with the columns c0, c1..., and their types. Those of a file are text unless `known`."""
+    if isinstance(rows, Delimited):
+        types = [known.get(n, "VARCHAR") for n in range(rows.columns)]
+        columns = ", ".join(f"'c{n}': '{kind}'" for n, kind in enumerate(types))
+        return (
+            f"read_csv({literal(glob.escape(str(rows.path)))}, auto_detect = false, header = true, quote = '\"', "
+            f"escape = '\"', delim = {literal(rows.separator)}, columns = {{{columns}}}, hive_partitioning = false)"
+        ), types
+    writer.connection.register("source", rows)
+    described = writer.connection.execute("DESCRIBE source").fetchall()
+    return f"source AS renamed({', '.join(f'c{n}' for n in range(len(described)))})", [row[1] for row in described]
+
+
+@contextmanager
+def naming_the_file(file_name: str) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
+        cause = re.split(r"Possible (?:fixes|Solution)", str(error))[0].removeprefix("Invalid Input Error: ")
+        raise InputError(f"Cannot read '{file_name}': {' '.join(cause.split())[:400]}.") from error
+
+
+def number_types(writer: Writer, source: str, max_types: int) -> list[str]:
+    """The names in the `type_name` of `source`, in order. The table `types` then has the code of each."""
+    sql = f"SELECT DISTINCT type_name FROM {source} WHERE type_name IS NOT NULL LIMIT {max_types + 1}"
+    types = sorted(
+        (name for (name,) in writer.connection.execute(sql).fetchall()),
+        key=lambda name: (len(name) * name.isdigit(), name),
+    )
+    if len(types) > max_types:
+        raise InputError(f"There are over {max_types} cell types. Name the right column with --cell-type.")
+    codes = pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")})
+    writer.connection.register("types", codes)
+    return types
 
 
 class Staging:
@@ -132,40 +172,26 @@ class Staging:
         return True
 
     def add(self, rows: Rows, fields: Fields, decimal: str, file_name: str, known: Mapping[int, str] = {}) -> None:
-        try:
-            source, types = self._open(rows, known)
+        """Parse rows into the scratch table. `known` has the types of a text file's columns, by position."""
+        with naming_the_file(file_name):
+            source, types = open_rows(self.writer, rows, known)
             # Left on, this would run the slow parsing of odd numbers on every value, not only on those that need it.
             self.run(f"SET disabled_optimizers = '{'' if known else 'common_subexpressions'}'")
             texts = [fields.patient, fields.folder, *fields.samples, fields.batch, fields.cell_id, fields.cell_type]
             numbers = [_number(field, types, decimal, "DOUBLE") for field in (fields.x, fields.y)]
             numbers += [_number(field, types, decimal, "FLOAT") for field in fields.markers]
-            parsed = [f"{_text(field, types)} AS t{n}" for n, field in enumerate(texts)]
+            parsed = [f"{text_sql(field, types)} AS t{n}" for n, field in enumerate(texts)]
             parsed += [f"{number} AS v{n}" for n, number in enumerate(numbers)]
             kept = [f"t{n}" for n in range(len(texts))] + [
                 f"if(isfinite(v{n}), v{n}, NULL)" for n in range(len(numbers))
             ]
-            is_cell = f"regexp_matches(coalesce({_text(fields.row_kind, types)}, 'cell'), '(?i)cell|detection')"
+            is_cell = f"regexp_matches(coalesce({text_sql(fields.row_kind, types)}, 'cell'), '(?i)cell|detection')"
             used = {position for field in (*texts, fields.x, fields.y) for position in field.positions}
             is_filled = " OR ".join(f"c{position} IS NOT NULL" for position in used)
             self.run(
                 f"INSERT INTO scratch.cells SELECT {', '.join(kept)} "
                 f"FROM (SELECT {', '.join(parsed)} FROM {source} WHERE {is_cell} AND ({is_filled}))"
             )
-        except (duckdb.InvalidInputException, duckdb.ConversionException) as error:
-            cause = re.split(r"Possible (?:fixes|Solution)", str(error))[0].removeprefix("Invalid Input Error: ")
-            raise InputError(f"Cannot read '{file_name}': {' '.join(cause.split())[:400]}.") from error
-
-    def _open(self, rows: Rows, known: Mapping[int, str]) -> tuple[str, list[str]]:
-        if isinstance(rows, Delimited):
-            types = [known.get(n, "VARCHAR") for n in range(rows.columns)]
-            columns = ", ".join(f"'c{n}': '{kind}'" for n, kind in enumerate(types))
-            return (
-                f"read_csv({literal(glob.escape(str(rows.path)))}, auto_detect = false, header = true, quote = '\"', "
-                f"escape = '\"', delim = {literal(rows.separator)}, columns = {{{columns}}}, hive_partitioning = false)"
-            ), types
-        self.writer.connection.register("source", rows)
-        described = self.run("DESCRIBE source").fetchall()
-        return f"source AS renamed({', '.join(f'c{n}' for n in range(len(described)))})", [row[1] for row in described]
 
     def groups(self) -> pd.DataFrame:
         """A row for each patient and image: its keys, batch, counts, and each marker's low, high, count and kind."""
@@ -183,7 +209,7 @@ class Staging:
         ).df()
 
     def write_cells(
-        self, groups: pd.DataFrame, markers: Sequence[int], call_names: Sequence[str], most_types: int
+        self, groups: pd.DataFrame, markers: Sequence[int], call_names: Sequence[str], max_types: int
     ) -> list[str]:
         """Write the cells of `groups` (keys and `sample`), in order, and return the names of their types.
 
@@ -199,16 +225,10 @@ class Staging:
         type_name = f"coalesce(nullif(concat_ws(' ', {positives}), ''), 'Negative')" if call_names else "cell_type"
         self.run(
             f"CREATE TEMP VIEW chosen AS SELECT c.*, c.rowid AS row, first_row, k.sample::INTEGER AS sample, "
-            f"if(lower({type_name}) IN ({_MISSING}), NULL, {type_name}) AS type_name "
+            f"if(lower({type_name}) IN ({MISSING_SQL}), NULL, {type_name}) AS type_name "
             f"FROM scratch.cells c JOIN kept k ON {matches} WHERE x IS NOT NULL AND y IS NOT NULL"
         )
-        found = self.run(f"SELECT DISTINCT type_name FROM chosen WHERE type_name IS NOT NULL LIMIT {most_types + 1}")
-        types = sorted((name for (name,) in found.fetchall()), key=lambda name: (len(name) * name.isdigit(), name))
-        if len(types) > most_types:
-            raise InputError(f"There are over {most_types} cell types. Name the right column with --cell-type.")
-        self.writer.connection.register(
-            "types", pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")})
-        )
+        types = number_types(self.writer, "chosen", max_types)
         renumbered = "".join(f", m{old} AS m{new}" for new, old in enumerate(markers))
         for number, rows in enumerate(_pieces(spans)):
             self.run(

@@ -56,7 +56,7 @@ class Workspace:
                 f"'{name}' cannot name a cohort. Use up to 80 letters, digits, spaces and . _ + -, "
                 "with a letter or digit at each end."
             )
-        if name.casefold() in map(str.casefold, self.cohort_names() + self.cohort_names(Sections)):
+        if name.casefold() in map(str.casefold, self.all_cohort_names()):
             raise InputError(f"The cohort '{name}' exists already. Choose another name, or delete it first.")
         return self.folder / kind.FOLDER / f"{name}.duckdb"
 
@@ -79,13 +79,17 @@ class Workspace:
         raise InputError(f"The workspace {self.folder} has no cohort '{name}'. {known}")
 
     def cohort(self, name: str) -> Cohort:
-        return Cohort.open(self._cohort_path(name, Cohort))
+        """With all that has been added to it."""
+        return Cohort.open(self._cohort_path(name, Cohort)).latest()
 
     def sections(self, name: str) -> Sections:
         return Sections.open(self._cohort_path(name, Sections))
 
     def any_cohort(self, name: str) -> Cohort | Sections:
         return self.sections(name) if self.holds_sections(name) else self.cohort(name)
+
+    def all_cohort_names(self) -> list[str]:
+        return self.cohort_names() + self.cohort_names(Sections)
 
     def check_unchanged(self, cohort: Cohort | Sections, digest: str) -> None:
         """`digest` is the cohort's from when the work began."""
@@ -111,8 +115,7 @@ class Workspace:
         except FileNotFoundError:
             return False
         name = run_folder.parent.name
-        is_there = name in self.cohort_names() or self.holds_sections(name)
-        return not (is_there and self.any_cohort(name).identity == identity)
+        return not (name in self.all_cohort_names() and self.any_cohort(name).identity == identity)
 
     def adopt(self, draft: Workspace, name: str) -> None:
         """Move in a cohort with its runs. They go first, unseen until it arrives, so a kill leaves all or nothing."""
@@ -127,6 +130,10 @@ class Workspace:
                 write_whole(run.path.with_name(_AWAITING), cohort.identity)
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 run.path.parent.rename(folder)
+            if isinstance(cohort, Cohort) and cohort.version:
+                additions = self.folder / cohort.beside("additions").relative_to(draft.folder)
+                additions.parent.mkdir(parents=True, exist_ok=True)
+                cohort.beside("additions").rename(additions)
             place(cohort.path, target)
             for folder in moved:
                 (folder / _AWAITING).unlink()
@@ -160,12 +167,13 @@ class Workspace:
         _remove_run(run.path.parent)
 
     def delete_cohort(self, name: str) -> None:
-        cohort = self.any_cohort(name)
+        kind: type[Cohort | Sections] = Sections if self.holds_sections(name) else Cohort
+        cohort = kind(self._cohort_path(name, kind))  # unread, so that a damaged one can go too
         for run in self.all_runs(name):
             self.delete_run(run)
-        for kind in ("groups", "underlays") if isinstance(cohort, Cohort) else ():
-            shutil.rmtree(self.folder / kind / name, ignore_errors=True)
-        cohort.path.unlink()
+        cohort.path.unlink()  # first, so that it never shows without its additions
+        for beside in ("groups", "underlays", "additions") if isinstance(cohort, Cohort) else ():
+            shutil.rmtree(self.folder / beside / name, ignore_errors=True)
         if isinstance(cohort, Sections):
             with self.adding_images():
                 pass

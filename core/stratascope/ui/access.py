@@ -5,7 +5,7 @@ from urllib.parse import unquote
 import streamlit as st
 
 from stratascope.errors import InputError
-from stratascope.readers.access import Access
+from stratascope.readers.access_file import Access
 from stratascope.store.workspace import Workspace
 from stratascope.ui.guard import SIGN_OUT, VISITOR_HEADER
 from stratascope.ui.widgets import plain, stop_with

@@ -25,7 +25,7 @@ def ignore_double_clicks() -> None:
 
 
 def _cohort_names() -> set[str]:
-    return {*workspace().cohort_names(), *workspace().cohort_names(Sections)}
+    return set(workspace().all_cohort_names())
 
 
 def add_cohort_once[Result](request: object, add: Callable[[], Result]) -> Result:

@@ -6,8 +6,8 @@ from typing import Any, cast
 import pandas as pd
 import streamlit as st
 
-from stratascope.outcomes import Classes, Survival
-from stratascope.stats import cox, risk, testing
+from stratascope.data.outcomes import Classes, Survival
+from stratascope.stats import cox, decisions, significance
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
 
@@ -18,7 +18,7 @@ def _kinds(table: pd.DataFrame) -> list[object]:
 
 _KEYS: dict[Any, Callable[[Any], Any]] = {
     Run: lambda run: str(run.path),
-    Cohort: lambda cohort: cohort.identity,
+    Cohort: lambda cohort: (cohort.identity, cohort.version),
     Survival: lambda outcome: (outcome.time, outcome.event),
     Classes: lambda outcome: (outcome.label, outcome.names),
     pd.Index: lambda index: index.tolist(),
@@ -28,11 +28,11 @@ _KEYS: dict[Any, Callable[[Any], Any]] = {
 }
 
 
-def remembered[Function: Callable[..., Any]](function: Function, spinner: str | bool = False) -> Function:
+def cached[Function: Callable[..., Any]](function: Function, spinner: str | bool = False) -> Function:
     return cast(Function, st.cache_data(max_entries=32, hash_funcs=_KEYS, show_spinner=spinner)(function))
 
 
-hazard_ratios = remembered(cox.hazard_ratios)
-compare_groups = remembered(testing.compare_groups)
-clinical_risk = remembered(risk.clinical_risk)
-marker_quantiles = remembered(Cohort.marker_quantiles)
+hazard_ratios = cached(cox.hazard_ratios)
+compare_groups = cached(significance.compare_groups)
+clinical_risk = cached(decisions.clinical_risk)
+marker_quantiles = cached(Cohort.marker_quantiles)

@@ -4,18 +4,18 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
+from stratascope.data.withheld import Withheld
 from stratascope.errors import some
 from stratascope.figures.accuracy import intervals_plot
-from stratascope.stats.findings import METRIC_NAMES, MODEL_NAMES, covariates_text
+from stratascope.results.findings import METRIC_NAMES, covariates_text, model_titles
 from stratascope.stats.metrics import Prediction, metric_tables
-from stratascope.store.run import Run
-from stratascope.ui.view import View
+from stratascope.ui.view import RunView, View
 from stratascope.ui.widgets import chart, choose, choose_many, plain, show_table, with_interval
 
 _HALF_IS_CHANCE = ("c_index", "uno_c", "time_auc", "auroc")
 
 
-def _measured(view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _measured(view: RunView) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The stored metrics and differences; under a filter, those that the stored scores give."""
     if view.is_whole:
         return view.run.metrics(), view.run.metrics("differences")
@@ -28,21 +28,27 @@ def _measured(view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
     return metric_tables(predictions, outcome, np.empty(0), view.inflation)
 
 
-def pick_covariates(run: Run, offered: list[str]) -> list[str]:
-    """The run's own, unless the viewer has chosen others while looking at this run."""
-    own, subject = [name for name in run.covariates if name in offered], (run.id, run.covariates)
+def pick_covariates(view: View, offered: list[str]) -> list[str]:
+    """The run's own or the cohort's, unless the viewer has chosen others while looking at it."""
+    named = view.run.covariates if view.run else view.cohort.meta["covariates"]
+    own, subject = (
+        [name for name in named if name in offered],
+        (view.run.id if view.run else view.cohort.identity, named),
+    )
     if st.session_state.get("adjusted", subject) != subject:
         st.session_state["adjust"] = own
     st.session_state["adjusted"] = subject
     return choose_many("Adjust for", offered, "adjust", default=own, placeholder="Stage, grade or others")
 
 
-def compare_models(view: View, models: list[str] | None = None) -> None:
+def compare_models(view: RunView, models: list[str] | None = None) -> None:
     run, (metrics, differences) = view.run, _measured(view)
     metrics = metrics.dropna(subset="value")
     offered = [name for name in METRIC_NAMES if name in set(metrics["metric"])]
     if not offered:
-        reason = view.inflation if isinstance(view.inflation, str) else "the outcome does not vary among these patients"
+        reason = (
+            view.inflation if isinstance(view.inflation, Withheld) else "the outcome does not vary among these patients"
+        )
         st.info(f"Accuracy cannot be measured: {reason}.")
         return
     metric = choose("Metric", offered, "metric", format_func=METRIC_NAMES.get)
@@ -51,7 +57,8 @@ def compare_models(view: View, models: list[str] | None = None) -> None:
         columns={"value": "lead", "ci_low": "lead_low", "ci_high": "lead_high"}
     )
     rows = rows.merge(gaps, how="left", on=["model", "metric"])
-    named, own = rows.replace({"model": MODEL_NAMES}), MODEL_NAMES[run.meta["model"]]
+    titles = model_titles(run)
+    named, own = rows.replace({"model": titles}), titles[run.meta["model"]]
     chart(intervals_plot(named, METRIC_NAMES[metric], own, 0.5 if metric in _HALF_IS_CHANCE else None), rows, "models")
     shown = {
         METRIC_NAMES[metric]: with_interval(rows, "value", "ci_low", "ci_high", decimals=3),

@@ -7,9 +7,8 @@ import pandas as pd
 import streamlit as st
 
 from stratascope.errors import InputError, counted
-from stratascope.stats.comparing import exclusive_groups
-from stratascope.stats.filters import levels_of
-from stratascope.stats.regions import COMPARTMENTS, guess_compartment
+from stratascope.selection.filters import is_continuous, levels_of
+from stratascope.selection.origins import exclusive_groups
 from stratascope.store.cohort import Cohort
 from stratascope.store.groups import LONGEST_NAME, Group, Origin, check_name_free, save_group
 from stratascope.store.run import Run
@@ -47,12 +46,19 @@ def pick_saved(view: View) -> Grouping:
     return Grouping(SAVED_GROUPS, groups, origin)
 
 
-def pick_grouping(view: View, without: Sequence[str] = ()) -> Grouping:
+def pick_grouping(view: View, without: Sequence[str] = (), *, or_everyone: bool = False) -> Grouping:
     """The model's groups, saved ones, or those of a clinical column other than the given ones."""
-    if not (offered := [*view.facets.groupable(without), *[SAVED_GROUPS] * bool(view.facets.saved)]):
-        stop_with(
-            "There is nothing to group patients by. Load scores, clusters or embeddings.", "import", "Load outputs"
-        )
+
+    def rank(name: str) -> tuple[bool, bool]:
+        """Survival's own columns make poor groups, and categories better ones than numbers."""
+        is_survival = not view.cohort.survival_columns.isdisjoint(view.facets.origins[name].columns)
+        return is_survival and not view.facets.origins[name].models, is_continuous(view.facets.table[name])
+
+    offered = [*sorted(view.facets.groupable(without), key=rank), *([SAVED_GROUPS] if view.facets.saved else [])]
+    if not offered and or_everyone:
+        return Grouping("Everyone", pd.Series("Everyone", view.ids, "category"), view.filtered.origin)
+    if not offered:
+        stop_with("There is nothing to group patients by.", "groups", "Make a group", tab="Make and manage")
     name = choose("Group by", dict.fromkeys(offered), "group", persist_state="session")
     if name == SAVED_GROUPS and view.facets.saved:
         return pick_saved(view)
@@ -87,25 +93,7 @@ def saving_form(cohort: Cohort, patients: pd.Index, made: str, origin: Origin, k
             link("groups", "Compare it", group=SAVED_GROUPS, saved=[group.name], tab="Compare")
 
 
-def say_if_one_cluster(run: Run) -> None:
-    if "cluster" in run.patients and run.patients["cluster"].nunique() == 1:
+def say_if_one_cluster(run: Run | None) -> None:
+    if run and "cluster" in run.patients and run.patients["cluster"].nunique() == 1:
         halves = ", so the halves of the score are compared instead" if "score" in run.patients else ""
         st.info(f"The patients form only one cluster{halves}.")
-
-
-def compartments(run: Run) -> list[str]:
-    """For each cell type, the compartment that the viewer has put it in."""
-    types = run.cohort.cell_types
-    with st.popover("Compartments", icon=":material/tune:"):
-        st.caption("Guessed from the names of the cell types. A type listed twice counts for the first.")
-        listed = {
-            name: choose_many(
-                name,
-                types,
-                f"{name.lower()} in {run.cohort.name}",
-                default=[own for own in types if guess_compartment(own) == name],
-                persist_state="session",
-            )
-            for name in COMPARTMENTS[:-1]
-        }
-    return [next((name for name in listed if own in listed[name]), COMPARTMENTS[-1]) for own in types]

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
 from stratascope.errors import InputError
-from stratascope.readers.access import THIS_COMPUTER, Access, SignIn
+from stratascope.readers.access_file import THIS_COMPUTER, Access, SignIn
 from stratascope.ui.sign_in import CALLBACK, Sessions, notice
 
 VISITOR_HEADER = "x-stratascope-visitor"

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from stratascope.errors import Ambiguous
+from stratascope.errors import Ambiguous, InputError
+from stratascope.readers.cohort_import import Inputs
 from stratascope.readers.endpoints import class_labels, guess_survival, unit_in_name
-from stratascope.readers.importing import Inputs
 from stratascope.readers.options import DAYS_IN, ImportOptions
-from stratascope.stats.groups import MOST_GROUPS
+from stratascope.selection.divisions import MAX_GROUPS
 from stratascope.ui.widgets import plain
 
-MOST_SURVIVAL_OUTCOMES = 6
+MAX_SURVIVAL_OUTCOMES = 6
 
 
 class Questions:
@@ -78,6 +78,10 @@ def confirm_columns(inputs: Inputs, options: ImportOptions, key: str) -> ImportO
     markers = st.multiselect("Markers", [*layout.markers, *others], list(layout.markers), key=f"{key}-markers")
     if set(markers) != set(layout.markers):
         changed["markers"] = markers
+    unit = "Microns in one unit of the positions"
+    changed["microns_per_unit"] = st.number_input(
+        unit, 1e-6, value=None, format="%g", key=f"{key}-microns", placeholder="As the file says, or unknown", width=400
+    )
     if inputs.clinical is not None:
         label = "The clinical table's patient column"
         choice = _column(
@@ -87,10 +91,11 @@ def confirm_columns(inputs: Inputs, options: ImportOptions, key: str) -> ImportO
     return replace(options, **changed)
 
 
-def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str) -> ImportOptions:
+def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str, *, guess: bool = True) -> ImportOptions:
+    """Without `guess`, it starts with no survival outcome."""
     columns, guesses = list(clinical), guess_survival(clinical)
     count = st.number_input(
-        "Survival outcomes", 0, MOST_SURVIVAL_OUTCOMES, min(len(guesses), 1), key=f"{key}-count", width=200
+        "Survival outcomes", 0, MAX_SURVIVAL_OUTCOMES, int(guess and bool(guesses)), key=f"{key}-count", width=200
     )
     by_dates = count > 0 and st.toggle("Compute times from two dates", key=f"{key}-dates")
     chosen = []
@@ -101,9 +106,9 @@ def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str) -
         row = [
             places[0].text_input("Name", f"survival {number + 1}" if number else "survival", key=f"{key}-name{number}")
         ]
-        for place, (label, guess) in zip(places[1:], (parts | {"Status": event}).items(), strict=True):
+        for place, (label, likely) in zip(places[1:], (parts | {"Status": event}).items(), strict=True):
             with place:
-                row.append(_column(label, columns, guess, f"{key}-{label}{number}", "Choose a column") or "")
+                row.append(_column(label, columns, likely, f"{key}-{label}{number}", "Choose a column") or "")
         chosen.append(row)
     unit = None
     if chosen:
@@ -111,7 +116,7 @@ def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str) -
         unit = st.selectbox(
             "Time unit", list(DAYS_IN), None, key=f"{key}-unit", placeholder=named or "Unknown", width=200
         )
-    few = [name for name in columns if 1 < class_labels(clinical[name]).nunique() <= MOST_GROUPS]
+    few = [name for name in columns if 1 < class_labels(clinical[name]).nunique() <= MAX_GROUPS]
     labels = st.multiselect("Class outcomes", few, key=f"{key}-labels", help="Such as response to treatment.")
     two = [values for name in labels if len(values := class_labels(clinical[name]).dropna().unique()) == 2]
     positive = [
@@ -122,3 +127,8 @@ def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str) -
     covariates = st.multiselect("Covariates", columns, key=f"{key}-covariates", help=purpose)
     survival: dict[str, Any] = {"survival_dates" if by_dates else "survival": chosen}
     return replace(options, **survival, time_unit=unit, labels=labels, positive=positive, covariates=covariates)
+
+
+def check_outcomes_named(options: ImportOptions) -> None:
+    if not all(all(row) for row in [*options.survival, *options.survival_dates]):
+        raise InputError("Each survival outcome needs a name and all its columns.")

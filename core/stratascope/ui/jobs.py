@@ -1,21 +1,19 @@
 """Starting jobs and watching them."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import streamlit as st
 
 from stratascope.figures.accuracy import learning_curves
 from stratascope.jobs import queue
-from stratascope.settings import EvaluateSettings, TrainSettings
 from stratascope.store.run import Run
 from stratascope.ui.access import may_change, workspace, workspace_to_change
 from stratascope.ui.selection import open_run
 from stratascope.ui.widgets import plain
 
 _REFRESH_SECONDS = 1.5
-_MOST_SHOWN = 8
+_MAX_SHOWN = 8
 _BADGES: dict[str, Any] = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
 
 
@@ -28,32 +26,10 @@ def _act(action: Callable[[], None]) -> None:
     action()
 
 
-def start_training(cohort: str, outcome: str, settings: TrainSettings) -> None:
-    new_job().submit(f"Train {cohort} on {outcome}", "train", cohort=cohort, outcome=outcome, settings=asdict(settings))
-
-
 def start_on_run(title: str, action: str, run: Run, **arguments: Any) -> None:
     new_job().submit(
         f"{title}: {run.cohort.name}, {run.title}", action, cohort=run.cohort.name, run=run.id, **arguments
     )
-
-
-def evaluation_form(run: Run) -> None:
-    clinical = [name for name in run.cohort.clinical if name not in run.meta["outcome"]["columns"]]
-    with st.form(f"evaluate-{run.id}", border=False):
-        named = [name for name in run.covariates if name in clinical]
-        covariates = st.multiselect(
-            "Covariates", clinical, named, help="Columns known at diagnosis, which the model should add to."
-        )
-        refits = st.number_input(
-            "Refits on shuffled outcomes, at most",
-            0,
-            10_000,
-            EvaluateSettings.refits,
-            help="Each takes about as long as training.",
-        )
-        if st.form_submit_button("Evaluate", type="primary"):
-            start_on_run("Evaluate", "evaluate", run, settings={"refits": refits, "covariates": covariates})
 
 
 def _show(job: queue.Job, state: dict[str, Any]) -> None:
@@ -103,7 +79,7 @@ def watch(wanted: Callable[[dict[str, Any]], bool] = lambda request: True, *, ke
         if active(now := states()) != at_first:
             st.rerun()
         for number, (job, state) in enumerate(now.items()):
-            if state["status"] != "done" or (keep_done and number < _MOST_SHOWN):
+            if state["status"] != "done" or (keep_done and number < _MAX_SHOWN):
                 with st.container(border=True):
                     _show(job, state)
 

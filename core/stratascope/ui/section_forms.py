@@ -5,18 +5,21 @@ from dataclasses import asdict
 import streamlit as st
 
 from stratascope.errors import Ambiguous
+from stratascope.histology.slides import IMAGES
+from stratascope.models import registry
+from stratascope.models.registry import Estimator
 from stratascope.readers.clinical import open_clinical, patient_column, read_clinical
-from stratascope.readers.images import IMAGES
 from stratascope.readers.matching import id_column_for
 from stratascope.readers.options import ImportOptions, SectionOptions
 from stratascope.readers.tables import SPREADSHEETS, TEXT
-from stratascope.settings import BRIDGED_GENES, COLOUR_ENCODER, ENCODER_PRESETS, HOLD_OUTS, ExpressionSettings
+from stratascope.settings import BRIDGED_GENES, COLOUR_ENCODER, ENCODER_PRESETS, EvaluateSettings
 from stratascope.store.sections import Sections
 from stratascope.ui.access import workspace
-from stratascope.ui.files import allowed_folder, pick_files
 from stratascope.ui.import_form import Questions, confirm_outcomes
 from stratascope.ui.jobs import new_job
 from stratascope.ui.selection import choose_run, labelled_expression_runs
+from stratascope.ui.training import pick_model, settings_form
+from stratascope.ui.uploads import allowed_folder, pick_files
 
 
 def import_form() -> None:
@@ -29,43 +32,43 @@ def import_form() -> None:
     with right:
         columns = "Its columns: section, patient, counts, spots, image, image_scale, microns_per_pixel."
         sheet = pick_files("Sheet, if any", "sheet", many=False, endings=(*TEXT, *SPREADSHEETS), help=columns)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Cohort name", key="sections-name").strip()
-        microns = st.number_input("Microns a pixel", 0.01, 100.0, None, placeholder="As the files say")
-        spacing = st.number_input("Grid spacing over H&E alone, µm", 10, 1000, int(SectionOptions.spacing))
-        if st.button("Import", type="primary", disabled=not (name and (files or sheet))):
-            workspace().new_cohort_path(name, Sections)
-            job = new_job()
-            kept = [job.keep(path, unless_in=allowed_folder()) for path in (*sheet, *files)]
-            within = [str(folder) for folder in (job.files, allowed_folder()) if folder]
-            options = asdict(SectionOptions(microns_per_pixel=microns, spacing=spacing, within=within))
-            job.submit(
-                f"Import the sections {name}",
-                "import_sections",
-                name=name,
-                paths=kept[:1] if sheet else kept,
-                options=options,
-            )
+    name = st.text_input("Cohort name", key="sections-name", width=400).strip()
+    settings = settings_form(SectionOptions, "sections", columns=3)
+    if st.button("Import", type="primary", disabled=not (name and (files or sheet))):
+        workspace().new_cohort_path(name, Sections)
+        job = new_job()
+        kept = [job.keep(path, unless_in=allowed_folder()) for path in (*sheet, *files)]
+        within = [str(folder) for folder in (job.files, allowed_folder()) if folder]
+        options = asdict(SectionOptions(**settings, within=within))
+        job.submit(
+            f"Import the sections {name}",
+            "import_sections",
+            name=name,
+            paths=kept[:1] if sheet else kept,
+            options=options,
+        )
 
 
 def training_form(cohort: Sections) -> None:
     if not cohort.sections["measured"].any():
         st.info("These sections are H&E alone. Predict their expression with a model trained on measured ones.")
         return
-    with st.container(horizontal=True):
-        encoders = [*ENCODER_PRESETS, COLOUR_ENCODER]
-        chosen = {
-            "encoder": st.selectbox("Encoder", encoders, help="dinov2 needs no account, and colour no download."),
-            "genes": st.number_input("Genes", 3, 2000, ExpressionSettings.genes),
-            "hold_out": st.selectbox("Hold out", HOLD_OUTS, None, placeholder="Patients, else sections, else blocks"),
-        }
-    chosen["reserve"] = st.toggle("Keep one unit untouched until evaluation")
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        # Both name files on the server, which only the command line may do freely.
+        model, settings = pick_model("expression", registry.specs("expression").values(), without=("encoder", "string"))
+        settings["encoder"] = st.selectbox(
+            "Encoder",
+            [*ENCODER_PRESETS, COLOUR_ENCODER],
+            help="dinov2 needs no account, and colour no download.",
+            width=240,
+        )
     string = pick_files("STRING's links, if any", "string", many=False, endings=TEXT)
     if st.button("Train", type="primary"):
+        Estimator.of("expression", model, settings)  # any refusal comes before the job
         job = new_job()
-        settings = ExpressionSettings.from_json(chosen | {"string": job.keep(string[0]) if string else None})
+        settings["string"] = job.keep(string[0]) if string else None
         job.submit(
-            f"Train expression on {cohort.name}", "train_expression", cohort=cohort.name, settings=asdict(settings)
+            f"Train expression on {cohort.name}", "train_expression", cohort=cohort.name, model=model, settings=settings
         )
 
 
@@ -74,9 +77,9 @@ def evaluation_form(cohort: Sections) -> None:
         st.info("Train a model on these sections first.")
         return
     st.caption("More seeds, the network baselines and the shuffled-label control, for the newest trained run.")
-    ablations = st.toggle("The paper's ablations too, which take about ten times as long")
+    settings = settings_form(EvaluateSettings, "evaluate-sections", without=("refits", "covariates"))
     if st.button("Evaluate", type="primary"):
-        new_job().submit(f"Evaluate {cohort.name}", "evaluate", cohort=cohort.name, settings={"ablations": ablations})
+        new_job().submit(f"Evaluate {cohort.name}", "evaluate", cohort=cohort.name, settings=settings)
 
 
 def prediction_form(cohort: Sections) -> None:
@@ -97,9 +100,9 @@ def prediction_form(cohort: Sections) -> None:
 
 def bridge_form(cohort: Sections) -> None:
     st.caption("With a clinical table, these sections become a cohort whose cells are spots, to train on outcome.")
-    sources = ["measured"] * bool(cohort.sections["measured"].any()) + ["predicted"] * bool(
-        workspace().expression_runs(cohort.name)
-    )
+    sources = ["measured"] if cohort.sections["measured"].any() else []
+    if workspace().expression_runs(cohort.name):
+        sources.append("predicted")
     if not sources:
         st.info("Predict their expression first.")
         return

@@ -1,8 +1,7 @@
-"""Which run or cohort a page is looking at."""
+"""Which cohort the pages are looking at, and which of its runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import overload
 
 import streamlit as st
 
@@ -13,7 +12,10 @@ from stratascope.store.sections import ExpressionRun, Sections
 from stratascope.ui.access import workspace
 from stratascope.ui.widgets import choose, plain, stop_with
 
+NEWEST, NO_RUN = "The newest", "No run"
 _TAG_LENGTH = 4
+
+type CohortKind = type[Cohort | Sections]
 
 
 def _list_runs() -> dict[str, Run | ExpressionRun]:
@@ -42,36 +44,114 @@ def labelled_expression_runs() -> dict[str, ExpressionRun]:
     return {label: run for label, run in labelled_runs().items() if isinstance(run, ExpressionRun)}
 
 
-def pick_run(*, shows_results: bool) -> None:
-    """The sidebar's choice of run, which holds for every page that can show its kind."""
-    runs = st.session_state["runs"] = _list_runs()
-    # The demo's sections are made last, but are not what it is about.
-    in_turn = sorted(
-        runs, key=lambda label: isinstance(run := runs[label], ExpressionRun) and run.cohort.meta["simulated"]
+def _tag(label: str) -> str:
+    """A label's end, which outlasts renaming."""
+    return label[-_TAG_LENGTH:]
+
+
+def _cohort_names(kinds: Sequence[CohortKind]) -> list[str]:
+    """The one last imported or given a run comes first. The demo's sections are made last, but are not its point."""
+    files = {
+        name: workspace().folder / kind.FOLDER / f"{name}.duckdb"
+        for kind in kinds
+        for name in workspace().cohort_names(kind)
+    }
+    touched = {name: file.stat().st_mtime for name, file in files.items()}
+    for run in labelled_runs().values():
+        if (name := run.cohort.name) in touched:
+            is_demo = isinstance(run, ExpressionRun) and run.cohort.meta["simulated"]
+            touched[name] = 0 if is_demo else max(touched[name], run.path.stat().st_mtime)
+    return sorted(touched, key=touched.__getitem__, reverse=True)
+
+
+def turn_to(cohort_name: str, run_label: str | None = None) -> None:
+    """Make it the cohort that pages show from their next drawing on, with this run or else its newest."""
+    recent = st.session_state.get("recent_cohorts", [])
+    st.session_state["recent_cohorts"] = list(dict.fromkeys([cohort_name, *recent]))
+    st.session_state.setdefault("run_of", {})[cohort_name] = run_label
+
+
+def _follow_link() -> None:
+    """A new visit's address may name a cohort, a run or both."""
+    name, label = st.query_params.get("cohort"), st.query_params.get("run")
+    st.session_state["recent_cohorts"] = []
+    named = [
+        run
+        for own, run in labelled_runs().items()
+        if label and _tag(own) == _tag(label) and name in (None, run.cohort.name)
+    ]
+    if name and name not in workspace().all_cohort_names():
+        st.warning(plain(f"The workspace has no cohort '{name}', so another is shown."))
+    elif label not in (None, NEWEST, NO_RUN) and not named:
+        st.warning("The run that this link names is not in the workspace, so the newest is shown.")
+    if name := name or (named[0].cohort.name if named else None):
+        turn_to(name, label)
+
+
+def pick_subject(kinds: Sequence[CohortKind], *, shows_results: bool) -> None:
+    """The sidebar's choice of a cohort of the kinds that the page can show, and then of one of its runs.
+
+    The address always names the cohort, so that neither a reload nor a newer cohort puts another in its place.
+    """
+    st.session_state["runs"] = _list_runs()
+    if "recent_cohorts" not in st.session_state:
+        _follow_link()
+    names = _cohort_names(kinds)
+    name = next((one for one in (*st.session_state["recent_cohorts"], *names) if one in names), None)
+    runs = {label.removeprefix(f"{name} · "): run for label, run in labelled_runs().items() if run.cohort.name == name}
+    wanted = st.session_state.get("run_of", {}).get(name)
+    label = NO_RUN if wanted == NO_RUN else next((own for own in runs if wanted and _tag(own) == _tag(wanted)), None)
+    if label is None and name and runs and shows_results and set(st.query_params) - {"cohort", "run"}:
+        turn_to(name, label := next(iter(runs)))  # so that a link to this view outlasts a newer run
+    st.session_state["subject"] = (
+        name,
+        None if label == NO_RUN else runs.get(label or "", next(iter(runs.values()), None)),
     )
-    wanted = st.session_state.get("run", st.query_params.get("run"))
-    if wanted and wanted not in runs:  # a label's tag outlasts renaming
-        st.session_state["run"] = next((one for one in runs if one[-_TAG_LENGTH:] == wanted[-_TAG_LENGTH:]), None)
-        if st.session_state["run"] is None and "runs_in_turn" not in st.session_state:
-            st.warning("The run that this link names is not in the workspace, so the newest is shown.")
-    elif not wanted and shows_results and runs and set(st.query_params) - {"run"}:
-        st.session_state["run"] = in_turn[0]  # so that a link to this view outlasts a newer run
+    if name is None:
+        return
+    if name not in st.session_state["recent_cohorts"]:
+        st.session_state["recent_cohorts"].append(name)
 
-    def follow_the_run() -> None:
-        if chosen := runs.get(st.session_state["run"]):
-            turn_to(chosen.cohort.name)
+    def on_cohort() -> None:
+        turn_to(st.session_state["cohort"] or name)  # Escape empties the box, which must not change the cohort
 
+    def on_run() -> None:
+        turn_to(name, st.session_state["run"])
+
+    st.session_state["cohort"], st.session_state["run"] = name, label or NEWEST
     with st.sidebar:
-        options = {"placeholder": "The newest", "disabled": not runs, "on_change": follow_the_run}
-        label = choose("Run", runs, "run", index=None, persist_state="session", **options)
-    if label and "runs_in_turn" not in st.session_state:  # a link names it
-        st.session_state["subject"] = runs[label].cohort.name
-    st.session_state["runs_in_turn"] = [runs[one] for one in (label, *in_turn) if one in runs]
+        choose("Cohort", names, "cohort", index=None, on_change=on_cohort, persist_state="session")
+        if runs:
+            choose("Run", [NEWEST, *runs, NO_RUN], "run", on_change=on_run, persist_state="session")
 
 
-def turn_to(cohort_name: str) -> None:
-    """Make it the cohort that the next choice of a cohort starts from."""
-    st.session_state["subject"], st.session_state["turned"] = cohort_name, True
+def shown_name() -> str | None:
+    return st.session_state["subject"][0]
+
+
+def shown_cohort(purpose: str = "") -> Cohort:
+    """For a page about cells; or else its empty state."""
+    if (name := shown_name()) and not workspace().holds_sections(name):
+        return workspace().cohort(name)
+    if workspace().cohort_names(Sections):
+        stop_with(f"{purpose} Sections must first be linked to a clinical table.", "sections", "Link them to outcome")
+    stop_with(f"{purpose} There is no cohort yet: import one, or try `stratascope demo`.", "import", "Import a cohort")
+
+
+def shown_run() -> Run | None:
+    return run if isinstance(run := st.session_state["subject"][1], Run) else None
+
+
+def shown_expression_run() -> ExpressionRun | None:
+    return run if isinstance(run := st.session_state["subject"][1], ExpressionRun) else None
+
+
+def open_run(run_id: str, page: str | None = None) -> None:
+    """For a button's callback."""
+    for label, run in _list_runs().items():
+        if run.id == run_id:
+            turn_to(run.cohort.name, label)
+            st.session_state["go_to"] = f"pages/{page or ('overview' if isinstance(run, Run) else 'expression')}.py"
 
 
 def choose_run(label: str, runs: Mapping[str, Run | ExpressionRun]) -> str:
@@ -81,50 +161,3 @@ def choose_run(label: str, runs: Mapping[str, Run | ExpressionRun]) -> str:
     found = st.selectbox(label, list(runs), index, key=f"{label}-{hash(tuple(runs))}")
     st.session_state[f"chosen-{label}"] = runs[found].id
     return found
-
-
-def shown_run() -> Run | None:
-    return next((run for run in st.session_state["runs_in_turn"] if isinstance(run, Run)), None)
-
-
-def shown_expression_run(*, only_if_first: bool = False) -> ExpressionRun | None:
-    runs = st.session_state["runs_in_turn"][: 1 if only_if_first else None]
-    return next((run for run in runs if isinstance(run, ExpressionRun)), None)
-
-
-def open_run(run_id: str, page: str | None = None) -> None:
-    """For a button's callback."""
-    for label, run in _list_runs().items():
-        if run.id == run_id:
-            st.session_state["run"] = label
-            turn_to(run.cohort.name)
-            st.session_state["go_to"] = f"pages/{page or ('overview' if isinstance(run, Run) else 'expression')}.py"
-
-
-@overload
-def pick_cohort(label: str = ..., key: str = ..., *, first: str | None = ...) -> Cohort: ...
-@overload
-def pick_cohort(label: str, key: str, kind: type[Sections]) -> Sections: ...
-def pick_cohort(
-    label: str = "Cohort", key: str = "cohort", kind: type[Cohort | Sections] = Cohort, *, first: str | None = None
-) -> Cohort | Sections:
-    """The one that the address names; else the visit's last, by choice, import or run; else `first`; else the newest.
-
-    The address always names it, so that neither a reload nor a newer cohort puts another in its place.
-    """
-    open_cohort = workspace().cohort if kind is Cohort else workspace().sections
-    names = sorted(workspace().cohort_names(kind), key=lambda name: open_cohort(name).path.stat().st_mtime)[::-1]
-    if not names:
-        stop_with(f"There is no cohort{'' if kind is Cohort else ' of sections'} yet.", "import", "Import one")
-    linked = None if key in st.session_state else st.query_params.get(key)
-    if linked and linked not in names:
-        st.warning(plain(f"The workspace has no cohort '{linked}', so another is shown."))
-    chosen = None if st.session_state.pop("turned", False) else st.session_state.get(key, linked)
-    name = next(name for name in (chosen, st.session_state.get("subject"), first, names[0]) if name in names)
-    st.session_state[key] = name
-
-    def remember() -> None:
-        """Escape empties the box, which must not change the cohort."""
-        turn_to(st.session_state[key] or name)
-
-    return open_cohort(choose(label, names, key, index=None, on_change=remember))

@@ -13,13 +13,13 @@ from urllib.parse import parse_qs, urlsplit
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from stratascope.readers.access import SignIn
+from stratascope.readers.access_file import SignIn
 
 CALLBACK = "/signed-in"
 _COOKIE = "stratascope"
 _SESSION_SECONDS = 12 * 3600
 _ATTEMPT_SECONDS = 15 * 60
-_MOST_ATTEMPTS = 10_000
+_MAX_ATTEMPTS = 10_000
 _LONGEST_ADDRESS = 4000
 
 
@@ -79,7 +79,7 @@ class Sessions:
         )
         state = parse_qs(urlsplit(response.headers["location"]).query)["state"][0]
         self._attempts[state] = attempt
-        if len(self._attempts) > _MOST_ATTEMPTS:
+        if len(self._attempts) > _MAX_ATTEMPTS:
             del self._attempts[next(iter(self._attempts))]
         self._set_cookie(response, f"{_COOKIE}-{state}", attempt.secret, _ATTEMPT_SECONDS, CALLBACK)
         return response
@@ -93,7 +93,7 @@ class Sessions:
         token = await self.client.authorize_access_token(request)
         if (visitor := await self._identity(token)) is None:
             refusal = f"The provider gave no verified '{self.sign_in.claim}' for this account."
-            hint = ' For Microsoft Entra, the access file needs claim = "oid".' * ("oid" in token["userinfo"])
+            hint = ' For Microsoft Entra, the access file needs claim = "oid".' if "oid" in token["userinfo"] else ""
             return notice(403, refusal + hint, "Try again")
         self.sign_out(None)  # clears those that have run out
         self._sessions[name := secrets.token_urlsafe(32)] = visitor, time.time() + _SESSION_SECONDS

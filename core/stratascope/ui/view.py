@@ -1,22 +1,20 @@
-"""The patients that a page is looking at: a run's, less those that the filters leave out."""
+"""The patients that a page is looking at: a cohort's or its run's, less those that the filters leave out."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NoReturn
 
 import pandas as pd
 import streamlit as st
 
-from stratascope.outcomes import Outcome
-from stratascope.stats.comparing import inflation_of
-from stratascope.stats.filters import Facets, Filtered
-from stratascope.stats.testing import INFLATION, Inflation, strictest
+from stratascope.data.outcomes import Outcome
+from stratascope.selection.filters import Facets, Filtered
+from stratascope.selection.origins import inflation_of
+from stratascope.stats.significance import INFLATION, Inflation, strictest
 from stratascope.store.cohort import Cohort
 from stratascope.store.groups import Group, saved_groups
 from stratascope.store.run import Run
-from stratascope.store.sections import Sections
-from stratascope.ui.access import workspace
-from stratascope.ui.selection import shown_run
+from stratascope.ui.selection import labelled_runs, shown_cohort, shown_run
+from stratascope.ui.training import offer_training
 from stratascope.ui.widgets import plain, stop_with
 
 
@@ -72,7 +70,8 @@ def apply_filters(cohort: Cohort, run: Run | None) -> tuple[Facets, Filtered]:
 
 @dataclass(frozen=True)
 class View:
-    run: Run
+    cohort: Cohort  # as it is now. A run's own `cohort` is as the run used it
+    run: Run | None
     facets: Facets
     filtered: Filtered
 
@@ -86,18 +85,22 @@ class View:
 
     @cached_property
     def patients(self) -> pd.DataFrame:
-        return self.run.patients.loc[self.ids]
+        """The run's outputs; no column without one."""
+        return self.run.patients.loc[self.ids] if self.run else pd.DataFrame(index=self.ids)
 
     @cached_property
     def clinical(self) -> pd.DataFrame:
-        return self.run.cohort.clinical.loc[self.ids]
+        return self.cohort.clinical.loc[self.ids]
+
+
+@dataclass(frozen=True)
+class RunView(View):
+    run: Run
 
     @property
     def inflation(self) -> Inflation:
         """For tests of the run's score among these patients."""
-        return strictest(
-            INFLATION[self.run.held_out], inflation_of(self.filtered.origin, self.run.cohort, self.run.info)
-        )
+        return strictest(INFLATION[self.run.held_out], inflation_of(self.filtered.origin, self.cohort, self.run.info))
 
     def with_outcome(self) -> tuple[pd.DataFrame, Outcome]:
         patients, outcome = self.run.with_outcome(self.ids)
@@ -106,31 +109,34 @@ class View:
         return patients, outcome
 
 
-def _stop_without_run(purpose: str) -> NoReturn:
-    if workspace().cohort_names(Sections) and not workspace().cohort_names():
-        stop_with(f"{purpose} Sections must first be linked to a clinical table.", "sections", "Link them to outcome")
-    if workspace().cohort_names():
-        stop_with(f"{purpose} There is no run yet: train a cohort, or load outputs.", "runs", "Train a model")
-    stop_with(f"{purpose} There is no cohort yet: import one, or try `stratascope demo`.", "import", "Import a cohort")
-
-
-def start_page(title: str | None, purpose: str) -> View:
-    """The page's heading and its patients; or else its empty state."""
+def start_page(title: str | None, purpose: str, *, may_be_empty: bool = False) -> View:
+    """The page's heading and its patients; or else its empty state. Unless `may_be_empty`, it stops if none is left."""
     if title:
         st.title(title)
-    if (run := shown_run()) is None:
-        _stop_without_run(purpose)
+    cohort, run = shown_cohort(purpose), shown_run()
     with st.container(horizontal=True, vertical_alignment="center", key="subject"):
-        st.caption(plain(f"{run.cohort.name} · {run.title}"), width="content")
-        if run.cohort.meta["simulated"]:
+        st.caption(plain(f"{cohort.name} · {run.title}" if run else cohort.name), width="content")
+        if cohort.meta["simulated"]:
             st.badge("Simulated data", color="orange")
-        if run.held_out == "external" and run.info:
+        if run and run.held_out == "external" and run.info:
             st.badge("External validation", color="green")
-        view = View(run, *apply_filters(run.cohort, run))
-    if run.held_out == "no":
+        view = View(cohort, run, *apply_filters(cohort, run))
+    if run and run.held_out == "no":
         st.warning("These outputs are not known to be held out, so no p-value or accuracy is given for them.")
-    for warning in run.meta.get("warnings", []):
-        st.warning(plain(warning))
-    if view.ids.empty:
+    for caution in run.cautions if run else ():
+        st.warning(plain(caution))
+    if view.ids.empty and not may_be_empty:
         stop_with("The filters leave no one. Clear them, or remove one in the sidebar.", "cohort", "Change the filters")
     return view
+
+
+def start_run_page(title: str | None, purpose: str) -> RunView:
+    """For a page that needs a model."""
+    view = start_page(title, purpose)
+    if view.run is None:
+        has_runs = any(run.cohort.name == view.cohort.name for run in labelled_runs().values())
+        lack = "no run is chosen in the sidebar" if has_runs else "this cohort has no run yet"
+        st.info(f"{purpose} It needs a model, and {lack}.")
+        offer_training(view.cohort)
+        st.stop()
+    return RunView(view.cohort, view.run, view.facets, view.filtered)

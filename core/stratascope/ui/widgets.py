@@ -17,7 +17,6 @@ from stratascope.readers.tables import write_csv
 _QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
 _ONE, _MANY = "set.", "all."
 _LINKED = (
-    "cohort",
     "group",
     "saved",
     "compare",
@@ -77,6 +76,8 @@ def show_table(table: pd.DataFrame, name: str, shown: pd.DataFrame | None = None
 def with_interval(
     table: pd.DataFrame, value: str, low: str, high: str, missing: str = "", decimals: int = 2
 ) -> list[str]:
+    """Each row as 'value (low to high)', from the columns of these names."""
+
     def number(x: float) -> str:
         return (
             missing
@@ -106,8 +107,8 @@ def take_linked_choices() -> None:
 
 
 def link(page: str, label: str, **choices: Any) -> None:
-    """To another page, with the same run and filters. `label` is Markdown."""
-    kept = {key: value for key in ("run", "filter") if (value := st.session_state.get(key))}  # for a new tab
+    """To another page, with the same cohort, run and filters. `label` is Markdown."""
+    kept = {key: value for key in ("cohort", "run", "filter") if (value := st.session_state.get(key))}  # for a new tab
     st.page_link(
         f"pages/{page}.py", label=label, icon=":material/arrow_forward:", query_params=kept | _address(choices)
     )
@@ -117,11 +118,11 @@ def go_to(page: str, **choices: Any) -> NoReturn:
     st.switch_page(f"pages/{page}.py", query_params=_address(choices))
 
 
-def stop_with(message: str, page: str | None = None, label: str | None = None) -> NoReturn:
+def stop_with(message: str, page: str | None = None, label: str | None = None, **choices: Any) -> NoReturn:
     """An empty state: what is missing, and where to get it."""
     st.info(message)
     if page:
-        link(page, label or page.title())
+        link(page, label or page.title(), **choices)
     st.stop()
 
 

@@ -6,36 +6,36 @@ import numpy as np
 import pandas as pd
 
 from stratascope.errors import InputError, some
-from stratascope.graphs.mapping import FEWEST_PATIENTS, map_patients
+from stratascope.models.base_settings import OutcomeSettings
 from stratascope.readers.values import need_column
-from stratascope.settings import TrainSettings
-from stratascope.stats.groups import by_column
-from stratascope.stats.regions import ExplainedCells
+from stratascope.results.regions import ExplainedCells
+from stratascope.selection.divisions import by_column
+from stratascope.spatial.clustering import MIN_MAPPED, map_columns, map_patients
 from stratascope.store.run import Run, subgroup_analysis
+from stratascope.workflows.stored_folds import estimator_of
 
 PERMUTATIONS = 200
 
 
 def cluster_subgroup(run: Run, column: str, value: str) -> pd.DataFrame:
     """Map and cluster again the patients with one value of a clinical column."""
-    column = need_column(column, run.cohort.clinical, "The clinical table")
+    column = need_column(column, run.cohort.latest().clinical, "The clinical table")
     if not run.has("embedding"):
         raise InputError("This run has no embeddings to cluster.")
     if run.info and column in run.info.columns:
         raise InputError(f"'{column}' is part of the outcome, so it cannot choose a subgroup.")
-    groups = by_column(run.cohort.clinical.loc[run.patients.index, column])
+    groups = by_column(run.cohort.latest().clinical.loc[run.patients.index, column])
     chosen = (groups == value).to_numpy()
-    if chosen.sum() < FEWEST_PATIENTS:
+    if chosen.sum() < MIN_MAPPED:
         raise InputError(
-            f"{chosen.sum()} patients have '{value}' in '{column}', and clustering needs {FEWEST_PATIENTS}. "
+            f"{chosen.sum()} patients have '{value}' in '{column}', and clustering needs {MIN_MAPPED}. "
             f"Its values are {some(groups.cat.categories)}."
         )
-    settings, patients = TrainSettings.from_json(run.meta.get("settings", {})), run.patients[chosen]
+    settings = estimator_of(run).settings if "settings" in run.meta else OutcomeSettings()
+    patients, embedding = run.patients[chosen], run.table("embedding").iloc[chosen, 1:].to_numpy()
     score = patients["score"].to_numpy() if "score" in patients else None
-    cluster, xy = map_patients(
-        run.table("embedding").iloc[chosen, 1:].to_numpy(), score, settings.resolution, settings.seed
-    )
-    table = pd.DataFrame({"patient_id": patients.index, "cluster": cluster, "umap_1": xy[:, 0], "umap_2": xy[:, 1]})
+    mapped = map_columns(*map_patients(embedding, score, settings.resolution, settings.seed))
+    table = pd.DataFrame({"patient_id": patients.index, **mapped})
     with run.writing_analysis(subgroup_analysis(column, value)) as writer:
         writer.put("patients", table)
         writer.meta |= {"column": column, "value": value}

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from stratascope.daew.data import Measured
-from stratascope.daew.genes import select_genes
+from stratascope.data.spots import Measured
 from stratascope.errors import InputError
-from stratascope.readers.importing import ClinicalInput, import_cohort
+from stratascope.histology.gene_panels import select_genes
+from stratascope.readers.cohort_import import ClinicalInput, import_cohort
 from stratascope.readers.options import ImportOptions
 from stratascope.store.cohort import Cohort
 from stratascope.store.sections import Sections
@@ -47,10 +47,11 @@ def bridge(
     else:
         run = workspace.expression_run(source, run_id)
         values = run.wide("predicted", run.meta["genes"][: 2 * genes]).dropna(axis=1).iloc[:, :genes]
-        obs["cell_type"] = run.spots["domain"].map("Domain {}".format)
+        if "domain" in run.spots:
+            obs["cell_type"] = run.spots["domain"].map("Domain {}".format)
     obs = obs.loc[values.index].filter(["sample_id", "patient_id", "cell_id", "x", "y", "cell_type"])
     spots = AnnData(
         values.to_numpy(np.float32), obs.set_axis(obs.index.astype(str)), pd.DataFrame(index=values.columns)
     )
-    options = replace(options, sample="sample_id", patient="patient_id", markers=list(values))
+    options = replace(options, sample="sample_id", patient="patient_id", markers=list(values), microns_per_unit=1)
     return import_cohort(workspace, name, [spots], clinical, options, simulated=cohort.meta["simulated"])

@@ -4,9 +4,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from stratascope.errors import InputError
-from stratascope.readers.importing import import_cohort
+from stratascope.models.expression.daew import ExpressionSettings
+from stratascope.readers.cohort_import import import_cohort
 from stratascope.readers.options import ImportOptions, SectionOptions
-from stratascope.settings import COLOUR_ENCODER, ExpressionSettings
+from stratascope.settings import COLOUR_ENCODER
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import scratch_in
@@ -19,7 +20,7 @@ DEMO_EXPRESSION = ExpressionSettings(encoder=COLOUR_ENCODER, genes=30, decoded=1
 
 def _free_or_simulated(workspace: Workspace, name: str, kind: type[Cohort | Sections]) -> tuple[str, bool]:
     """A name that none of the user's own cohorts has, and whether the demo has made it already."""
-    while name in workspace.cohort_names() or workspace.holds_sections(name):
+    while name in workspace.all_cohort_names():
         found = workspace.any_cohort(name)
         if isinstance(found, kind) and found.meta["simulated"]:
             return name, True
@@ -40,7 +41,7 @@ def demo_cohort(workspace: Workspace) -> Cohort:
 
 
 def demo_sections(workspace: Workspace) -> str:
-    from stratascope.readers.sections import import_sections
+    from stratascope.readers.section_import import import_sections
     from stratascope.simulate.sections import simulate_sections
 
     name, exists = _free_or_simulated(workspace, "demo-sections", Sections)

@@ -12,25 +12,18 @@ from stratascope.errors import InputError, some
 from stratascope.sharing.pseudonyms import key_table
 from stratascope.stats.markers import marker_means
 from stratascope.store.cohort import Cohort
+from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
+from stratascope.store.tables import exported
 from stratascope.store.workspace import Workspace
-from stratascope.workflows.expression_exports import expression_anndata, section_table
+from stratascope.workflows.spot_exports import expression_anndata, section_table
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_STORED_AS = {
-    "importance": "cells",
-    "embeddings": "embedding",
-    "predictions": "patients",
-    "feature-masks": "feature_masks",
-}
 KEY = "key"  # to the pseudonyms
-TABLES = (
-    *("patients", "cells", "predictions", "importance", "metrics", "differences"),
-    *("embeddings", "survival", "edges", "feature-masks", "baselines", "repeats"),
-)
+TABLES = (*exported(Cohort.TABLES), *exported(Run.TABLES))
 
 
 def _patients(cohort: Cohort) -> pd.DataFrame:
@@ -50,6 +43,15 @@ def _patients(cohort: Cohort) -> pd.DataFrame:
     return table.astype(dict.fromkeys(whole, "Int64")).reset_index()
 
 
+def _cells(cohort: Cohort) -> Iterator[pd.DataFrame]:
+    compartments = preferences_of(cohort).compartments_of(cohort.cell_types)
+    of_type = dict(zip(cohort.cell_types, map(str.lower, compartments), strict=True))
+    for piece in cohort.cell_rows():
+        if of_type:  # last, so that every other column stays where programs expect it
+            piece.insert(piece.shape[1], "compartment", piece.iloc[:, 5].map(of_type), allow_duplicates=True)
+        yield piece
+
+
 def _with_class_names(table: pd.DataFrame, run: Run) -> pd.DataFrame:
     def named(column: str) -> str:
         numbered = re.fullmatch(r"(score|probability|contribution|reference)_(\d+)", column)
@@ -63,7 +65,7 @@ def run_table(run: Run, name: str) -> Iterator[pd.DataFrame]:
         yield run.metrics(name)
     elif name == "baselines" and (baselines := run.baselines()) is not None:
         yield baselines
-    elif not run.has(stored := _STORED_AS.get(name, name)):
+    elif not run.has(stored := exported(Run.TABLES)[name.replace("_", "-")]):
         raise InputError(f"The run '{run.title}' has no {name}.")
     elif name == "importance":
         yield from (_with_class_names(piece, run) for piece in run.importance_rows())
@@ -90,7 +92,7 @@ def export_table(
     if name == "cells" and cohort.samples.empty:
         raise InputError(f"The cohort '{cohort_name}' has no cells.")
     if name in ("patients", "cells"):
-        return iter([_patients(cohort)]) if name == "patients" else cohort.cell_rows()
+        return iter([_patients(cohort)]) if name == "patients" else _cells(cohort)
     return run_table(workspace.run(cohort_name, run_id), name)
 
 

@@ -8,24 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from stratascope.data.graph import Graph
+from stratascope.data.tissue import Features, Image, in_chunks
 from stratascope.errors import InputError, counted, some
-from stratascope.graphs.graph import Graph
-from stratascope.graphs.importance import top_cells
-from stratascope.graphs.mapping import FEWEST_PATIENTS, map_patients
-from stratascope.graphs.tissue import Image, in_chunks
+from stratascope.models.base_settings import OutcomeSettings
+from stratascope.progress import Progress
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import Outputs, read_outputs
-from stratascope.settings import Progress, TrainSettings
+from stratascope.spatial.clustering import MIN_MAPPED, map_columns, map_patients
+from stratascope.spatial.importance import HOPS, IMPORTANT_SHARE, top_cells
 from stratascope.stats.calibration import time_grid
 from stratascope.stats.metrics import Prediction
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
-from stratascope.workflows.results import Results, cell_tables, joined_tables, write_run
+from stratascope.workflows.patient_results import Results, cell_tables, joined_tables, write_run
 from stratascope.workflows.tissues import read_images
 
 HELD_OUT = {"yes": "cross-validated", "external": "external", "no": "no", "unknown": "no"}
-_DEFAULTS = TrainSettings()
+_DEFAULTS = OutcomeSettings()
 _CELLS_AT_ONCE = 500_000
 
 
@@ -104,12 +105,12 @@ def _image_tables(
     if "importance" in values:
         importance = values["importance"].to_numpy(np.float32)
     elif edges is not None:
-        importance = image.graph.neighbourhood_mean(edge_values, _DEFAULTS.hops)
+        importance = image.graph.neighbourhood_mean(edge_values, HOPS)
     else:
         importance = values.filter(like="contribution").abs().max(axis=1).to_numpy(np.float32)
     by_class = values.filter(regex=r"^contribution_")
     contribution = by_class if by_class.size else values.filter(["contribution"])
-    important = top_cells(image, importance, _DEFAULTS.important_share)
+    important = top_cells(image, importance, IMPORTANT_SHARE)
     return cell_tables(
         image, importance, important, contribution.to_numpy() if contribution.size else None, edge_values
     )
@@ -123,7 +124,7 @@ def _explanations(outputs: Outputs, cohort: Cohort, patient_ids: pd.Index) -> It
     samples = cohort.samples_of(patient_ids).loc[lambda rows: rows.index.isin([*rows_of[0], *rows_of[1]])]
     for chunk in (samples.index[rows] for rows in in_chunks(samples["cells"].to_numpy(), _CELLS_AT_ONCE)):
         ids, parts = cohort.cell_ids(chunk).set_index("cell")["cell_id"], []
-        for image in read_images(cohort, chunk):
+        for image in read_images(cohort, chunk, Features()):
             cells, edges = (
                 t if t is None else t.iloc[rows.get(image.sample, [])] for t, rows in zip(tables, rows_of, strict=True)
             )
@@ -156,6 +157,7 @@ def load_outputs(
     options: ImportOptions,
     progress: Progress,
 ) -> Run:
+    """Each item is a path, a DataFrame or an AnnData. Clusters and a map are computed where they are not given."""
     if held_out not in HELD_OUT:
         raise InputError(f"Say whether the outputs were held out with one of {some(HELD_OUT)}, not '{held_out}'.")
     cohort = workspace.cohort(cohort_name)
@@ -177,14 +179,14 @@ def load_outputs(
         predictions |= _baselines(outputs.tables["baselines"], patients.index, own.score.shape[1])
 
     embedding, has_map = patients.filter(regex="^embedding_").to_numpy(), {"umap_1", "umap_2"} <= set(patients)
-    kept = patients.filter(["fold", "reference", "cluster", *["umap_1", "umap_2"] * has_map])
+    kept = patients.filter(["fold", "reference", "cluster", *(["umap_1", "umap_2"] if has_map else [])])
     if "fold" in kept and kept["fold"].dropna().str.fullmatch(r"\d{1,9}").all():
         kept = kept.astype({"fold": "Int64"})
     space = embedding if embedding.size else kept.filter(like="umap").to_numpy()
-    if space.size and len(patients) >= FEWEST_PATIENTS and not (has_map and "cluster" in kept):
+    if space.size and len(patients) >= MIN_MAPPED and not (has_map and "cluster" in kept):
         progress(0.3, "Mapping patients")
-        cluster, xy = map_patients(space, own.score[:, -1] if own else None, _DEFAULTS.resolution, _DEFAULTS.seed)
-        computed = {"cluster": cluster, "umap_1": xy[:, 0], "umap_2": xy[:, 1]}
+        score = own.score[:, -1] if own else None
+        computed = map_columns(*map_patients(space, score, _DEFAULTS.resolution, _DEFAULTS.seed))
         kept = kept.assign(**{name: values for name, values in computed.items() if name not in kept})
     progress(0.6, "Matching cells")
     tables = {}

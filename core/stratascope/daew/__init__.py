@@ -1,1 +1,0 @@
-"""HierarchicalDAEW: gene expression from H&E, with uncertainty."""

@@ -1,0 +1,1 @@
+"""Plain containers: outcomes, samples of cells, spots and graphs."""

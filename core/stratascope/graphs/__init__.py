@@ -1,1 +1,0 @@
-"""Spatial graphs and sums over them."""

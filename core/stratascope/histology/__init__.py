@@ -1,0 +1,1 @@
+"""Slides, their crops and encoders, and gene panels."""

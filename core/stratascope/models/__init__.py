@@ -1,0 +1,1 @@
+"""The contracts for models, their registry, and the models."""

@@ -1,0 +1,1 @@
+"""Expression models. The registry finds each `ModelSpec` in the modules here."""

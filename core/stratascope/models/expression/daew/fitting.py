@@ -1,0 +1,132 @@
+"""Fit HierarchicalDAEW, and fine-tune it."""
+
+from copy import deepcopy
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.decomposition import PCA
+
+from stratascope.data.spots import Spots, SpotTraining, section_means
+from stratascope.models.contracts import Estimate
+from stratascope.models.expression.daew import ExpressionSettings
+from stratascope.models.expression.daew.decoder import SOURCES, fit_decoder, gene_graph, landmark_ridge
+from stratascope.models.expression.daew.hierarchical import Hierarchy
+from stratascope.models.expression.daew.kernel import Basis, KernelRidge
+from stratascope.models.expression.daew.spot_graph import SpotGraph
+from stratascope.models.expression.daew.spot_network import Inputs, SpotNetwork, fit_network
+from stratascope.spatial.clustering import leiden
+from stratascope.stats.intervals import LEVELS, NOMINAL, conformal_quantiles
+
+DOMAIN_COMPONENTS = 30
+FINE_TUNING_PRIOR_SPOTS = 3
+
+
+@dataclass(frozen=True)
+class DaewFit:
+    model: Hierarchy
+    inner: Estimate  # of the training spots, each by the network that did not train on it
+    tables: dict[str, pd.DataFrame]  # curves, and any gene_edges
+
+
+def _domain_classifier(ridge: KernelRidge, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights from the kernel to logits, and the training spots' cross-fitted probabilities."""
+    is_member = np.eye(labels.max() + 1)[labels]
+    weights, intercept, out_of_fold = ridge.fit(is_member, ranks=(None,))
+    sharpness = minimize_scalar(lambda s: -(log_softmax(s * out_of_fold, axis=1) * is_member).sum(), bounds=(0, 50)).x
+    return sharpness * np.vstack([weights, intercept]), softmax(sharpness * out_of_fold, axis=1)
+
+
+def _with_decoder(fitted: DaewFit, training: SpotTraining, rng: np.random.Generator) -> DaewFit:
+    """Its intervals are conformal for each gene, on the one inner fold that it does not train on."""
+    model, expression, held_out = fitted.model, training.expression, training.inner == training.inner.max()
+    landmarks, rest = model.standardised(fitted.inner.mean), slice(model.landmarks, None)
+    targets = (expression - model.gene_mean)[:, rest] / model.gene_spread[rest]
+    edges = gene_graph(training.genes, expression, training.links)
+    decoder = fit_decoder(landmarks, targets, edges, held_out, model.settings.from_scratch, rng)
+    errors = np.abs(decoder.decode(landmarks[held_out]) - targets[held_out]) * model.gene_spread[rest]
+    # The harness multiplies every sigma by the landmarks' quantile.
+    quantiles = conformal_quantiles(expression[:, : model.landmarks] - fitted.inner.mean, fitted.inner.sigma)
+    sigma = np.quantile(errors, NOMINAL, axis=0, method="higher") / float(quantiles[LEVELS.index(NOMINAL)]) + 1e-6
+    model = replace(model, decoder=decoder, decoded_sigma=sigma, decoder_ridge=landmark_ridge(landmarks, targets))
+    named = {end: training.genes[edges[end]] for end in ("gene", "neighbour")}
+    edges = edges.assign(**named, source=np.array(SOURCES)[edges["source"]])
+    return replace(fitted, model=model, tables=fitted.tables | {"gene_edges": edges})
+
+
+def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.random.Generator) -> DaewFit:
+    """One network trains for each inner fold, which stops it."""
+    spots, rows, inner, expression = training.spots, training.rows, training.inner, training.expression
+    landmarks, mean, section = expression[:, : training.landmarks], expression.mean(axis=0), spots.section[rows]
+    basis, centres = Basis.fit(spots, rows, rng)
+    kernel, components = basis.kernel(spots), basis.components(spots)
+    ridge = KernelRidge(kernel[rows], kernel[centres], inner)
+    gene_weights, start = np.zeros((len(centres), landmarks.shape[1])), np.zeros((len(spots), landmarks.shape[1]))
+    if not settings.from_scratch:
+        gene_weights, intercept, cross_fitted = ridge.fit(landmarks)
+        start[rows] = cross_fitted - intercept
+    targets = landmarks - mean[: landmarks.shape[1]]
+    error_spread = np.sqrt(((targets - start[rows]) ** 2).mean(axis=0)) + 1e-6
+
+    reduced = PCA(min(DOMAIN_COMPONENTS, *landmarks.shape), svd_solver="full").fit_transform(
+        landmarks - section_means(landmarks, section)
+    )
+    labels = leiden(reduced, settings.resolution, settings.seed)
+    domain_weights, out_of_fold_domains = _domain_classifier(ridge, labels)
+    domains = softmax(kernel @ domain_weights[:-1] + domain_weights[-1], axis=1)
+    domains[rows] = np.eye(domains.shape[1])[labels] if settings.leaks else out_of_fold_domains
+    graph = SpotGraph.of(spots, components, domains, settings.neighbours, settings.edge_types)
+    inputs = Inputs(torch.from_numpy(components), graph, torch.from_numpy(start / error_spread).float())
+
+    networks, curves, out_of_fold, sigma = [], {}, np.empty_like(targets), np.empty_like(targets)
+    for fold in np.unique(inner):
+        network, held_out = (
+            SpotNetwork(components.shape[1], targets.shape[1], settings, int(rng.integers(2**31))),
+            inner == fold,
+        )
+        curve = fit_network(network, inputs, rows, held_out, targets / error_spread, landmarks, settings, rng)
+        with torch.no_grad():
+            embedding = network(inputs)[0][rows[held_out]]
+            scaled = inputs.start[rows[held_out]] + network.correction(embedding)
+            out_of_fold[held_out], sigma[held_out] = scaled, network.evidence(embedding, scaled).variance.sqrt()
+        networks.append(network)
+        curves[f"network {fold + 1}"] = pd.DataFrame(curve, columns=["epoch", "loss", "fit"])
+    out_of_fold = np.maximum(mean[: landmarks.shape[1]] + out_of_fold * error_spread, 0)
+    other_fold = inner[:, None] != inner[np.searchsorted(rows, centres)]
+    distance = basis.distances(spots[rows]).min(axis=1, where=other_fold, initial=np.inf)
+
+    model = Hierarchy(
+        settings=settings,
+        basis=basis,
+        networks=networks,
+        decoder=None,
+        gene_weights=gene_weights,
+        domain_weights=domain_weights,
+        centroids=pd.DataFrame(landmarks).groupby(labels).mean().to_numpy(),
+        gene_mean=mean,
+        gene_spread=expression.std(axis=0) + 1e-6,
+        error_spread=error_spread,
+        offset=np.zeros_like(mean),
+        decoded_sigma=np.empty(0),
+    )
+    estimate = Estimate(out_of_fold, sigma * error_spread, sigma.mean(axis=1), distance)
+    fitted = DaewFit(model, estimate, {"curves": pd.concat(curves, names=["model"]).reset_index(level=0)})
+    return _with_decoder(fitted, training, rng) if training.landmarks < len(training.genes) else fitted
+
+
+def fine_tune(
+    model: Hierarchy, spots: Spots, rows: np.ndarray, measured: np.ndarray, rng: np.random.Generator
+) -> Hierarchy:
+    """Adapt to one section from a few measured spots: each gene's level first, then the networks."""
+    predicted = model.estimate(spots).mean[rows]
+    measured = np.where(np.isnan(measured), predicted, measured)  # a gene that the section lacks pulls nowhere
+    offset = (measured - predicted).sum(axis=0) / (len(rows) + FINE_TUNING_PRIOR_SPOTS)
+    tuned = replace(model, offset=model.offset + offset, networks=deepcopy(model.networks))
+    landmarks = measured[:, : model.landmarks]
+    inputs, targets = tuned.inputs(spots)[0], (landmarks - model.gene_mean[: model.landmarks]) / model.error_spread
+    for network in tuned.networks:
+        fit_network(network, inputs, rows, rng.permutation(len(rows)) % 4 == 0, targets, landmarks, model.settings, rng)
+    return tuned

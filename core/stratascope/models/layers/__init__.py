@@ -1,0 +1,1 @@
+"""What networks share: layers, and the compiled loops under them."""

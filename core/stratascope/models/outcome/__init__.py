@@ -1,0 +1,1 @@
+"""Outcome models. The registry finds each `ModelSpec` in the modules here."""

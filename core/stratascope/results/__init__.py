@@ -1,0 +1,1 @@
+"""What a stored run says: its findings, risk groups and regions."""

@@ -1,0 +1,100 @@
+"""What important cells are, where they lie, and what they touch."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import t
+
+from stratascope.data.graph import Graph
+from stratascope.data.tissue import in_chunks
+from stratascope.spatial.zones import ZONES, zones
+from stratascope.stats.markers import type_shares
+from stratascope.store.run import Run
+
+_CELLS_AT_ONCE = 500_000
+
+
+def mean_over_patients(series: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """From tables [patients, names] of values that are never negative: series, name, value and its 95% interval."""
+    parts = {}
+    for label, table in series.items():
+        mean, margin = table.mean(), table.sem() * t.ppf(0.975, table.count() - 1)
+        parts[label] = pd.DataFrame({"value": mean, "ci_low": (mean - margin).clip(lower=0), "ci_high": mean + margin})
+    return pd.concat(parts, names=["series", "name"]).reset_index()
+
+
+def important_against_all(profiles: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
+    """Each name's share among important cells and among all, commonest first."""
+    important, every = type_shares(profiles[profiles["important"]], names), type_shares(profiles, names)
+    order = important.mean().sort_values(ascending=False).index
+    return mean_over_patients({"Important cells": important[order], "All cells": every.loc[important.index, order]})
+
+
+def top_regions(run: Run, groups: pd.Series, count: int) -> pd.DataFrame:
+    """For each group, the regions that move the score most, or else hold most importance; at most one a patient."""
+    regions = run.regions(most=3).join(run.cohort.samples[["sample_id", "patient_id"]], on="sample")
+    regions = regions.assign(group=groups.reindex(regions["patient_id"]).array).dropna(subset="group")
+    regions = regions.sort_values(["contribution", "importance"], key=abs, ascending=False).drop_duplicates(
+        "patient_id"
+    )
+    regions["rank"] = regions.groupby("group", observed=True).cumcount()
+    return regions[regions["rank"] < count].sort_values(["group", "rank"], ignore_index=True)
+
+
+@dataclass(frozen=True)
+class ExplainedCells:
+    """Some patients' cells, with their graph."""
+
+    cells: pd.DataFrame  # sample, patient_id, cell_type, importance, important
+    graph: Graph
+
+    @classmethod
+    def of(cls, run: Run, patient_ids: pd.Index) -> Self:
+        samples = run.cohort.samples_of(patient_ids)
+        cells, edges = (
+            run.sample_cells(samples.index, ["cell_type", "importance", "important"]),
+            run.edges(samples.index),
+        )
+        cells = cells.dropna(subset="important").astype({"important": bool})
+        cells["patient_id"] = cells["sample"].map(samples["patient_id"].astype("category"))
+        source, target = (cells.index.get_indexer(edges[end]) for end in ("source", "target"))
+        return cls(cells.reset_index(drop=True), Graph.from_pairs(len(cells), source, target))
+
+    def _means(self, values: np.ndarray | pd.Series, rows: np.ndarray | pd.Series) -> pd.Series:
+        return pd.Series(values)[rows].groupby(self.cells["patient_id"], observed=True).mean().rename(index=str)
+
+    def by_zone(self, tumour_types: Collection[int], margin: int) -> pd.DataFrame:
+        """By patient: each zone's share of important cells and of all cells, and its mean importance."""
+        zone, cells = zones(self.graph, self.cells["cell_type"].isin(tumour_types).to_numpy(), margin), self.cells
+        columns = {}
+        for number, name in enumerate(ZONES):
+            columns["Important cells", name] = self._means(zone == number, cells["important"])
+            columns["All cells", name] = self._means(zone == number, zone >= 0)
+            columns["Importance", name] = self._means(cells["importance"], zone == number)
+        return pd.DataFrame(columns)
+
+    def touching(self, types: Collection[int], partners: Collection[int]) -> pd.DataFrame:
+        """By patient: the share of cells of these types that touch a partner."""
+        step, important = self.graph.matrix(), self.cells["important"]
+        chosen, is_partner = (self.cells["cell_type"].isin(own) for own in (types, partners))
+        any_partner, important_partner = (
+            step @ own.to_numpy(np.float32) > 0 for own in (is_partner, is_partner & important)
+        )
+        return pd.DataFrame(
+            {
+                "Important cells, important partner": self._means(important_partner, chosen & important),
+                "Important cells, any partner": self._means(any_partner, chosen & important),
+                "All cells, any partner": self._means(any_partner, chosen),
+            }
+        )
+
+
+def by_patient(run: Run, measure: Callable[[ExplainedCells], pd.DataFrame]) -> pd.DataFrame:
+    """A measure of all the run's patients, a few at a time to bound memory."""
+    sizes = run.cohort.samples_of(run.patients.index).groupby("patient_id", sort=False)["cells"].sum()
+    return pd.concat(
+        measure(ExplainedCells.of(run, sizes.index[rows])) for rows in in_chunks(sizes.to_numpy(), _CELLS_AT_ONCE)
+    )

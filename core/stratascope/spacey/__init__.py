@@ -1,1 +1,0 @@
-"""The outcome model, its training and its explanation."""

@@ -1,0 +1,1 @@
+"""Graphs, zones and clusters. Nothing here knows an outcome."""
