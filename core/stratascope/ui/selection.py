@@ -113,7 +113,8 @@ def pick_subject(kinds: Sequence[CohortKind], *, shows_results: bool) -> None:
         st.session_state["recent_cohorts"].append(name)
 
     def on_cohort() -> None:
-        turn_to(st.session_state["cohort"] or name)  # Escape empties the box, which must not change the cohort
+        if chosen := st.session_state["cohort"]:  # Escape empties the box, which must not change the cohort
+            turn_to(chosen)
 
     def on_run() -> None:
         turn_to(name, st.session_state["run"])
