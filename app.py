@@ -13,8 +13,10 @@ from stratascope.ui.widgets import plain, take_linked_choices
 
 RESULTS = {
     "Explore": {
-        "overview": "summarize",
+        "findings": "summarize",
         "cohort": "bar_chart",
+        "measurements": "straighten",
+        "niches": "bubble_chart",
         "groups": "group_work",
         "map": "scatter_plot",
         "survival": "stacked_line_chart",
@@ -32,6 +34,7 @@ PAGES = RESULTS | {
     "Data and models": {
         "import": "upload_file",
         "quality": "rule",
+        "phenotype": "category",
         "runs": "play_circle",
         "predict": "input",
         "share": "send",

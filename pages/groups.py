@@ -1,7 +1,8 @@
 """Make and name groups of patients, and compare them."""
 
 import re
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 
 import pandas as pd
 import streamlit as st
@@ -75,9 +76,11 @@ def compare() -> None:
     sizes = grouping.groups.value_counts(sort=False).loc[lambda count: count > 0]
     st.markdown(plain(" · ".join(f"{name}: {count:,}" for name, count in sizes.items())))
     onward(grouping, None, "survival", "markers", *(["gallery"] if run else []))
-    clinical = view.clinical.drop(columns=[*cohort.survival_columns, *grouping.origin.columns], errors="ignore")
+    clinical = view.columns.drop(columns=[*cohort.survival_columns, *grouping.origin.columns], errors="ignore")
     inflation = inflation_of(grouping.origin, cohort, run.info if run else None)
-    batch = batches_for(grouping.origin, cohort, clinical.index)
+    picked = [name for name in view.measured if view.origin_of(name).untestable]
+    clinical = clinical.drop(columns=picked, errors="ignore")
+    batch = batches_for(reduce(or_, map(view.origin_of, clinical), grouping.origin), cohort, clinical.index)
     if (table := clinical_differences(clinical, grouping.groups, inflation, batch)).empty:
         stop_with("There is no other clinical column to compare them in.")
     left, right = st.columns(2)
@@ -85,7 +88,10 @@ def compare() -> None:
         show_table(table, "clinical-differences", table.rename(columns={"q": "FDR"}))
         withheld = f" No p-values: {inflation}." if isinstance(inflation, Withheld) else ""
         within = " They compare patients within batches." if batch is not None else ""
-        st.caption(f"Survival, and the columns that chose the patients, are not tested here.{withheld or within}")
+        untested = (
+            f"Survival, {'measurements that a screen picked, ' * bool(picked)}and the columns that chose the patients"
+        )
+        st.caption(f"{untested}, are not tested here.{withheld or within}")
     with right:
         values = clinical[choose("Clinical column", table["column"], "column")]
         if is_continuous(values):

@@ -42,7 +42,7 @@ def report(name: str) -> None:
         show_table(cohort.table("left_out"), "left-out")
     offer_training(cohort)
     with st.container(horizontal=True):
-        link("overview", "Explore it", cohort=name)
+        link("findings", "Explore it", cohort=name)
         link("quality", "Check its quality", cohort=name)
 
 

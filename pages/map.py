@@ -13,6 +13,7 @@ from stratascope.selection.divisions import (
     subgroup_name,
 )
 from stratascope.selection.origins import BY_OUTCOME
+from stratascope.stats.significance import MEASURED
 from stratascope.store.groups import Origin
 from stratascope.ui.access import may_change
 from stratascope.ui.grouping import Grouping, onward, saving_form, say_if_one_cluster
@@ -27,6 +28,7 @@ if "umap_1" not in patients:
 say_if_one_cluster(run)
 
 colours, of_outcome = colourings(run)
+colours |= {name: view.facets.table[name] for name in view.facets.table if MEASURED in view.facets.origins[name].models}
 subgroups = {f"{one.meta['column']}: {one.meta['value']}": one for one in run.subgroups()}
 with st.container(horizontal=True, vertical_alignment="bottom"):
     colour = choose("Colour by", colours, "colour", width=320)
@@ -45,8 +47,8 @@ figure = patient_map(patients, values, backdrop).update_layout(dragmode="lasso" 
 selection = chart(figure, table, "map", on_select="rerun", selection_mode="lasso" if draws else "points").selection
 picked = patients.index[sorted({point["customdata"] for point in selection.points if "customdata" in point})]
 if selection.lasso:
-    seen = view.facets.origins.get(colour, Origin()).columns
-    drawn = Origin(seen, (run.held_out,), BY_OUTCOME if colour in of_outcome else None)
+    drawn = Origin((), (run.held_out,), BY_OUTCOME if colour in of_outcome else None)
+    drawn |= view.facets.origins.get(colour, Origin())
     if within:
         drawn |= view.facets.origins[subgroup_name(subgroups[within])]
     saving_form(view.cohort, picked, f"drawn on the map of {run.title}", drawn | view.filtered.origin, "drawn")

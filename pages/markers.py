@@ -76,8 +76,8 @@ if withheld := "no" in (*grouping.origin.models, run.held_out if run and in_regi
     table[["p", "q"]] = np.nan
 if by_model:
     st.caption(
-        "**Descriptive.** The model chose these groups or cells from the same markers, so a small p says what it "
-        "saw, not that the difference is a finding."
+        "**Descriptive.** These groups or cells were chosen from the same tissue, so a small p says what "
+        "chose them, not that the difference is a finding."
     )
 
 left, right = st.columns(2)

@@ -11,6 +11,7 @@ from stratascope.settings import ShareOptions
 from stratascope.sharing.packs import pack, unpack
 from stratascope.sharing.pseudonyms import shareable_columns
 from stratascope.store.cohort import Cohort
+from stratascope.store.derived import Screen
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.actions import add_cohort_once
 from stratascope.ui.selection import shown_name, shown_run
@@ -38,7 +39,7 @@ def send() -> None:
         offered = list(cohort.clinical) if keep_ids else shareable_columns(cohort)
         columns = st.multiselect("Clinical columns to send", offered, placeholder="None", key=f"sent-{cohort.identity}")
         outcomes = st.multiselect(
-            "Outcomes to pack", cohort.outcomes, placeholder="Those that the runs are about; with no run, all"
+            "Outcomes to send", cohort.outcomes, placeholder="Those that the runs and screens are about; or else all"
         )
     if keep_ids:
         st.warning("The file will name patients and samples as you do.")
@@ -48,18 +49,17 @@ def send() -> None:
     left, right = st.columns(2, border=True)
     with left:
         st.subheader("Report")
-        if isinstance(cohort, Cohort) and (reported := run):
-            st.markdown(
-                plain(
-                    f"One HTML file with the five views of '{reported.title}', for all its patients. It opens offline."
-                )
+        if isinstance(cohort, Cohort) and (run or Screen.all_of(cohort)):
+            held = (
+                f"the five views of '{run.title}', and its outcome's screen" if run else "each outcome's newest screen"
             )
-            offer("report", f"{cohort.name}.html", lambda path: write_report(reported, path, options))
+            st.markdown(plain(f"One HTML file with {held}, for all patients. It opens offline."))
+            offer("report", f"{cohort.name}.html", lambda path: write_report(cohort, run, path, options))
         else:
-            st.markdown("A report needs a run on an outcome.")
+            st.markdown("A report needs a screen, or a run on an outcome.")
     with right:
         st.subheader("Pack")
-        st.markdown("The cohort and its runs in one file, for another Stratascope to open.")
+        st.markdown("The cohort, its screens and its runs in one file, for another Stratascope to open.")
         offer("pack", cohort.name + PACK_ENDING, lambda path: pack(workspace(), cohort.name, path, options))
 
 
@@ -70,7 +70,7 @@ def receive() -> None:
         with st.spinner("Checking and unpacking", show_time=True):
             notes = add_cohort_once((files, name), partial(unpack, workspace_to_change(), files[0], name or None))
         st.success(plain(" ".join(notes)))
-        link("overview", "Open it")
+        link("findings", "Open it")
 
 
 st.title("Share")

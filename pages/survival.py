@@ -44,7 +44,7 @@ with st.container(horizontal=True):
     grouping = pick_grouping(view, without=info.columns, or_everyone=True)
     numbers = {
         f"{name} (clinical)" if name == "Score" else name: values
-        for name, values in view.clinical.items()
+        for name, values in view.columns.items()
         if name not in info.columns and is_continuous(values)
     }
     numbers = ({"Score": view.patients["score"]} if "score" in view.patients else {}) | numbers
@@ -57,7 +57,7 @@ say_if_one_cluster(run)
 
 origin, of_the_model = grouping.origin, Origin(models=(run.held_out,) if run else ())
 if cut:
-    origin = view.filtered.origin | (of_the_model if cut == "Score" else Origin((numbers[cut].name,)))
+    origin = view.filtered.origin | (of_the_model if cut == "Score" else view.origin_of(numbers[cut].name))
 groups, inflation = (numbers[cut] if cut else grouping.groups).dropna(), inflation_of(origin, cohort, info)
 known, outcome = source.outcome(info, groups.index)
 groups = groups.iloc[known]
@@ -131,8 +131,10 @@ if tab == "Groups":
 elif tab == "Pairs":
     pairs()
 else:
-    offered = [name for name in view.clinical if name not in (*info.columns, grouping.name)]
+    offered = [name for name in view.columns if name not in (*info.columns, grouping.name)]
+    offered = [name for name in offered if not view.origin_of(name).untestable]
     clinical = run.clinical if run and source is not cohort else cohort.clinical
+    clinical = view.measured.join(clinical, rsuffix=" (clinical)")
     covariates = covariate_table(clinical.loc[groups.index], pick_covariates(view, offered), info.columns)
     term = groups.rename(cut or grouping.name)
     if "score" in view.patients and switch("Use the score itself, in place of the groups", "score"):

@@ -9,7 +9,6 @@ from stratascope.figures.raster import Window, region_window, spacing_of
 from stratascope.figures.tissue import (
     MAX_CELLS_WITH_EDGES,
     MAX_SINGLE_CELLS,
-    Layers,
     Overlays,
     important_cells,
     tissue_plot,
@@ -25,7 +24,7 @@ MAX_REGIONS = 20
 DRAGS = {"Zoom": "select", "Lasso cells": "lasso"}
 
 view = start_page("Tissue", "This page shows each sample's cells, and where a model finds its evidence.")
-run, cohort, layers = view.run, view.cohort, Layers(view.cohort, view.run)
+run, cohort, layers = view.run, view.cohort, view.layers
 samples = cohort.samples_of(view.ids).reset_index().set_index("sample_id")
 if samples.empty:
     stop_with("This cohort has no cells to draw.", "import", "Import cells")

@@ -39,7 +39,7 @@ CLICK_TO_PAINT = """title => new Promise(done => {
     const check = () => requestAnimationFrame(painted() ? () => requestAnimationFrame(finish) : check);
     const finish = () => done((performance.now() - started) / 1000);
     check() })"""
-PAGES = ("Overview", "Cohort", "Groups", "Map", "Survival", "Markers", "Gallery", "Tissue", "Regions", "Calibration")
+PAGES = ("Findings", "Cohort", "Groups", "Map", "Survival", "Markers", "Gallery", "Tissue", "Regions", "Calibration")
 PAGES += ("Evidence", "Stratification", "Patient", "Quality", "Runs")
 
 

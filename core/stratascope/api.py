@@ -15,8 +15,17 @@ from stratascope.models.registry import Estimator
 from stratascope.progress import Progress
 from stratascope.readers import cohort_import
 from stratascope.readers.options import ImportOptions, SectionOptions
-from stratascope.settings import BRIDGED_GENES, EvaluateSettings, Settings, ShareOptions
+from stratascope.settings import (
+    BRIDGED_GENES,
+    EvaluateSettings,
+    Gate,
+    PhenotypeSettings,
+    ScreenSettings,
+    Settings,
+    ShareOptions,
+)
 from stratascope.store.cohort import Cohort
+from stratascope.store.derived import Screen
 from stratascope.store.preferences import change_preferences, preferences_of
 from stratascope.store.workspace import Workspace
 
@@ -26,8 +35,11 @@ if TYPE_CHECKING:
 __all__ = [
     "EvaluateSettings",
     "ExpressionSettings",
+    "Gate",
     "ImportOptions",
     "InputError",
+    "PhenotypeSettings",
+    "ScreenSettings",
     "SectionOptions",
     "ShareOptions",
     "Study",
@@ -111,13 +123,19 @@ class Study:
         microns_per_unit: float | None = None,
         compartments: Mapping[str, str] = {},
         colours: Mapping[str, str] = {},
+        ratios: Sequence[tuple[str, str]] = (),
     ) -> pd.DataFrame:
-        """Set the unit of length, and cell types' compartments and colours. Returns them all, a row a cell type."""
+        """Set the unit of length, and cell types' compartments and colours. Returns them all, a row a cell type.
+
+        `ratios` are pairs of cell types or compartments, whose ratio is measured from now on.
+        """
         from stratascope.figures.tissue import type_colours
 
         types = (stored := self.workspace.cohort(cohort)).cell_types
-        if microns_per_unit is not None or compartments or colours:
-            change_preferences(stored, microns_per_unit=microns_per_unit, compartments=compartments, colours=colours)
+        if microns_per_unit is not None or compartments or colours or ratios:
+            change_preferences(
+                stored, microns_per_unit=microns_per_unit, compartments=compartments, colours=colours, ratios=ratios
+            )
         now = preferences_of(stored)
         columns = {
             "cell_type": types,
@@ -127,6 +145,55 @@ class Study:
         return pd.DataFrame(columns if types else {}, range(len(types) or 1)).assign(
             microns_per_unit=now.microns_per_unit
         )
+
+    def phenotype(self, cohort: str, settings: PhenotypeSettings | None = None) -> list[str]:
+        """Find cell types from intensities. They become the types in use. Returns what was found."""
+        from stratascope.workflows.phenotyping import phenotype
+
+        return phenotype(self.workspace, cohort, settings or PhenotypeSettings(), self._progress)
+
+    def edit_types(
+        self,
+        cohort: str,
+        *,
+        renames: Mapping[str, str] = {},
+        clusters: Mapping[int, str] = {},
+        gate: Gate | None = None,
+    ) -> list[str]:
+        """Name clusters of `phenotype` by their numbers, gate, and rename. Types that get one name are merged."""
+        from stratascope.workflows.retyping import edit_types
+
+        return edit_types(self.workspace, cohort, renames=renames, clusters=clusters, gate=gate)
+
+    def use_niches(self, cohort: str) -> list[str]:
+        """Make each cell's niche its type in use."""
+        from stratascope.workflows.measuring import measure_cohort
+        from stratascope.workflows.retyping import use_niches
+
+        return use_niches(self.workspace, measure_cohort(self.workspace.cohort(cohort), self._progress))
+
+    def restore_types(self, cohort: str, which: str = "previous") -> list[str]:
+        """Go back to the 'previous' cell types, or to the 'imported' ones."""
+        from stratascope.workflows.retyping import restore_types
+
+        return restore_types(self.workspace, cohort, which)
+
+    def measure(self, cohort: str, *, and_map: bool = True) -> list[str]:
+        """Measure the tissue, and map and cluster the patients by it. Returns what was measured."""
+        from stratascope.workflows.measuring import describe, map_by_measurements, measure_cohort
+
+        measurements = measure_cohort(self.workspace.cohort(cohort), self._progress)
+        if and_map:
+            map_by_measurements(measurements, self._progress)
+        return describe(measurements)
+
+    def screen(self, cohort: str, outcome: str | None = None, settings: ScreenSettings | None = None) -> list[str]:
+        """Test every measurement against an outcome. Returns the verdict, then the findings, details and notes."""
+        from stratascope.results.screens import screen_findings
+        from stratascope.workflows.screening import screen_cohort
+
+        stored = self.workspace.cohort(cohort)
+        return screen_findings(screen_cohort(stored, outcome, settings or ScreenSettings(), self._progress))
 
     @_distributed
     def train(
@@ -253,9 +320,13 @@ class Study:
         return neighbourhood_enrichment(self.workspace.run(cohort, run))
 
     def findings(self, cohort: str, *, run: str | None = None) -> list[str]:
-        """The verdict in one sentence, then the figures behind it, warnings and notes."""
+        """A run's verdict, then the figures behind it, warnings and notes. With no run, the newest screen's."""
         from stratascope.results.findings import findings
+        from stratascope.results.screens import screen_findings
 
+        is_untrained = not (run or self.workspace.all_runs(cohort) or self.workspace.holds_sections(cohort))
+        if is_untrained and (screens := Screen.all_of(self.workspace.cohort(cohort))):
+            return screen_findings(screens[-1])
         return findings(self.workspace.any_run(cohort, run))
 
     def add_images(
@@ -272,7 +343,8 @@ class Study:
         """Returns what the file holds, and where the key to its pseudonyms is."""
         from stratascope.report.page import write_report
 
-        return write_report(self.workspace.run(cohort, run), to, options or ShareOptions())
+        shown = self.workspace.run(cohort, run) if run or self.workspace.all_runs(cohort) else None
+        return write_report(self.workspace.cohort(cohort), shown, to, options or ShareOptions())
 
     def pack(self, cohort: str, to: str | Path, options: ShareOptions | None = None) -> list[str]:
         """Write the cohort and its runs as one file. Returns what it holds, and where its key is."""
@@ -290,7 +362,7 @@ class Study:
         """One of the tables that `stratascope export` writes."""
         from stratascope.workflows import exporting
 
-        return exporting.whole(exporting.export_table(self.workspace, cohort, name, run))
+        return exporting.whole(exporting.export_table(self.workspace, cohort, name, run, self._progress))
 
     def to_anndata(self, cohort: str, name: str = "predictions", *, run: str | None = None) -> AnnData:
         """'predictions' has a row a patient, and 'importance' a row a cell. Sections have a row a spot."""

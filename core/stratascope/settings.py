@@ -99,7 +99,36 @@ class EvaluateSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ScreenSettings(Settings):
+    adjust: tuple[str, ...] | None = setting(None, "clinical columns to allow for; by default none")
+    classes: tuple[str, ...] | None = setting(None, "compare only these classes; of two, the last is the positive one")
+    across_batches: bool = setting(False, "compare patients of different batches too, which a batch can mislead")
+    permutations: int = setting(9999, "of the patients; the least p is one over one more", within=(99, 200_000))
+    seed: int = setting(0, "the same seed gives the same p-values", within=(0, LARGEST_SEED))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhenotypeSettings(Settings):
+    markers: tuple[str, ...] | None = setting(None, "to cluster by; by default the known lineage markers")
+    cells: int = setting(
+        8000, "sampled to be clustered; the rest take their neighbours' cluster", within=(100, 200_000)
+    )
+    resolution: float = setting(2, "of Leiden; clusters that get one name are merged", within=(0.01, 20))
+    seed: int = setting(0, "the same seed gives the same types", within=(0, LARGEST_SEED))
+
+
+@dataclass(frozen=True, kw_only=True)
 class ShareOptions:
     columns: Sequence[str] = ()  # the clinical columns to carry
     outcomes: Sequence[str] = ()  # none: those that the runs are about
     keep_ids: bool = False
+
+
+@dataclass(frozen=True)
+class Gate:
+    """Cells with `marker` at `threshold` or above become the type `name`: those of the type `within`, or else all."""
+
+    marker: str
+    threshold: float
+    name: str
+    within: str | None = None

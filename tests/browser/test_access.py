@@ -15,7 +15,7 @@ from stratascope.ui.guard import gates
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-PAGES = [path.stem for path in (Path(__file__).parents[2] / "pages").glob("*.py") if path.stem != "overview"]
+PAGES = [path.stem for path in (Path(__file__).parents[2] / "pages").glob("*.py") if path.stem != "findings"]
 SOCKET_OPENS = """address => new Promise(answer => {
     const socket = new WebSocket(address.replace('http', 'ws') + '/_stcore/stream');
     socket.onopen = () => answer(true);

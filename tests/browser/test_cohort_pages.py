@@ -27,7 +27,8 @@ def test_a_real_cohort_draws_straight_after_import(viewer, study, shared_data, n
         for title in ("Cohort", "Markers", "Tissue", "Quality"):
             assert viewer.go(title).charts > 0
         has_outcome = name == "keren-tnbc"
-        assert viewer.go("Groups").charts > 0 if has_outcome else "Non-diabetic: 4" in viewer.text
+        viewer.go("Groups")
+        assert viewer.charts > 0 if has_outcome else "Non-diabetic: 4" in viewer.text
         assert ("Number at risk" if has_outcome else "This cohort has no outcome") in viewer.go("Survival").text
         assert "Make the pack" in viewer.go("Share").text
         assert ("Train on survival" if has_outcome else "this cohort has no outcome") in viewer.go("Map").text

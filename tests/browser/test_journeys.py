@@ -22,7 +22,7 @@ def upload(viewer, position, *paths):
     viewer.settle()
 
 
-def open_finished_job(viewer, title="Overview"):
+def open_finished_job(viewer, title="Findings"):
     expect(viewer.page.get_by_role("button", name="Dismiss").first).to_be_visible()
     viewer.settle().click("See results")
     expect(viewer.page.locator("h1")).to_have_text(title)

@@ -168,7 +168,7 @@ def test_users_text_stays_text(viewer, study, tmp_path):
     study.train("c", "response", QUICK)
     with serving(study.workspace.folder) as url:
         viewer.open(url)
-        others = "regions", "quality", "cohort", "gallery", "groups", "stratification", "patient", "overview"
+        others = "regions", "quality", "cohort", "gallery", "groups", "stratification", "patient", "findings"
         for page in (*CORE_PAGES, *others):
             viewer.go(page.title())
             assert viewer.main.locator(INJECTED).count() == 0

@@ -67,8 +67,9 @@ def imported(command, tmp_path):
 
 def assert_cells_as_given(study):
     cells = study.table("c", "cells")
-    assert list(cells) == ["sample_id", "patient_id", "cell_id", "x", "y", "cell_type", "CD8a", "CD8A"]
-    expected = CELLS.rename(columns={"image": "sample_id"})[list(cells)]
+    assert list(cells) == ["sample_id", "patient_id", "cell_id", "x", "y", "cell_type", "CD8a", "CD8A", "compartment"]
+    compartments = ["immune", "immune", "tumour"] * 4
+    expected = CELLS.rename(columns={"image": "sample_id"}).assign(compartment=compartments)[list(cells)]
     pd.testing.assert_frame_equal(cells.sort_values("x", ignore_index=True), expected, check_dtype=False)
 
 

@@ -79,7 +79,7 @@ def test_qupaths_menu_export(study, tmp_path):
     rows += [f"a.tif\tu{n}\tCell\t\tCD8\tTumor\tPolygon\t{n}.5\t{2 * n}\t3{n}\t{n * n}" for n in (1, 2)]
     (tmp_path / "measurements.tsv").write_text("\n".join([header, *rows]), "cp1252")
     study.import_cohort("c", tmp_path / "measurements.tsv")
-    assert study.table("c", "cells").iloc[:, 2:].to_numpy().tolist() == [
+    assert study.table("c", "cells").iloc[:, 2:-1].to_numpy().tolist() == [
         ["u1", 1.5, 2, "CD8", 1],
         ["u2", 2.5, 4, "CD8", 4],
     ]

@@ -6,6 +6,7 @@ import pytest
 from scipy.stats import norm
 from stratascope.api import InputError
 from stratascope.data.outcomes import Classes, Survival
+from stratascope.data.withheld import Withheld
 from stratascope.results.findings import no_signal_reason
 from stratascope.results.patient_risk import firmness
 from stratascope.selection.divisions import risk_groups
@@ -57,7 +58,7 @@ def test_patients_in_two_groups_are_left_out():
 def test_saved_groups_come_back_and_go_with_their_cohort(trained):
     cohort, group = (
         trained.workspace.cohort("small"),
-        Group("../=x", ("P001",), "made", Origin(("age",), ("no",), "why")),
+        Group("../=x", ("P001",), "made", Origin(("age",), ("no",), Withheld("why"))),
     )
     save_group(cohort, group)
     assert saved_groups(cohort) == {"../=x": group}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stratascope.readers.options import DAYS_IN, SectionOptions
-from stratascope.settings import BRIDGED_GENES, EvaluateSettings, Settings
+from stratascope.settings import BRIDGED_GENES, EvaluateSettings, PhenotypeSettings, ScreenSettings, Settings
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -67,7 +67,7 @@ def _settings(command: ArgumentParser, settings: type[Settings]) -> None:
         if own.default is not None:
             text += f" ({','.join(map(str, own.default)) if own.is_tuple else own.default})"
         if own.is_tuple:
-            add(option, type=_items(own.kind), metavar="A,B", help=text)
+            add(option, type=_items(own.kind), action="extend", metavar="A,B", help=text)
         else:
             add(option, type=own.kind, metavar="NAME" if own.kind is str else "N", help=text)
 
@@ -84,6 +84,23 @@ def _pair(text: str) -> tuple[str, str]:
     if not equals:
         raise ArgumentTypeError(f"write '{text}' as TYPE=VALUE")
     return name, value
+
+
+def _cluster_name(text: str) -> tuple[int, str]:
+    number, _, name = text.partition("=")
+    if not number.strip().isdecimal():
+        raise ArgumentTypeError(f"write '{text}' as NUMBER=TYPE")
+    return int(number), name
+
+
+def _type_edits(command: ArgumentParser) -> None:
+    add = command.add_mutually_exclusive_group(required=True).add_argument
+    add("--rename", type=_pair, action="append", metavar="OLD=NEW", help="types that get one name are merged")
+    add("--cluster", type=_cluster_name, action="append", metavar="NUMBER=TYPE", help="name a cluster of phenotype")
+    add("--gate", nargs=3, metavar=("MARKER", "THRESHOLD", "TYPE"), help="cells at the threshold or above get the type")
+    add("--niches", action="store_true", help="make each cell's niche its type")
+    add("--restore", choices=["previous", "imported"])
+    command.add_argument("--within", metavar="TYPE", help="gate only the cells of this type")
 
 
 def _model(command: ArgumentParser, kind: Any, argv: Sequence[str]) -> None:
@@ -149,6 +166,14 @@ def parser(argv: Sequence[str] = ()) -> ArgumentParser:
         help="tumour, immune, stroma or other",
     )
     add("--colour", type=_pair, action="append", default=[], metavar="TYPE=#RRGGBB")
+    add("--ratio", nargs=2, action="append", default=[], metavar=("TYPE", "TYPE"), help="to measure; or compartments")
+
+    _settings(command("phenotype", "find cell types from intensities", cohort=True), PhenotypeSettings)
+    _type_edits(command("edit-types", "rename, merge, gate or restore cell types", cohort=True))
+    command("measure", "measure the tissue, and map the patients by it", cohort=True)
+    screen = command("screen", "test every measurement against an outcome", cohort=True)
+    screen.add_argument("--outcome", metavar="NAME")
+    _settings(screen, ScreenSettings)
 
     train = command("train", "train a model, with held-out scores, clusters and explanations", cohort=True)
     train.add_argument("--outcome", metavar="NAME")
@@ -197,19 +222,22 @@ def parser(argv: Sequence[str] = ()) -> ArgumentParser:
     add("value")
     command("enrichment", "test which cell types touch more than by chance", cohort=True, run=True)
     add = command("export", "write a table as CSV on standard output", cohort=True, run=True).add_argument
-    add("table", help="patients, cells, predictions, importance, metrics and more; another name lists them all")
+    add("table", help="patients, cells, measurements, screen, predictions and more; another name lists them all")
     add("--to", metavar="FILE", help="a new file instead: .csv, or .h5ad for predictions and importance")
     add = command("add-images", "keep the original images, to draw under the cells", cohort=True).add_argument
     add("paths", nargs="+", metavar="IMAGE", help="or folders of them, named as their samples")
     add("--scale", type=float, default=1, metavar="N", help="the width of a pixel, in the cells' units (1)")
     add("--sample", metavar="ID", help="of one image that has another name")
-    report = command("report", "write a run's five views as one HTML file", cohort=True, run=True)
-    pack = command("pack", "write a cohort and its runs as one file", cohort=True)
+    report = command("report", "write the findings and a run's views as one HTML file", cohort=True, run=True)
+    pack = command("pack", "write a cohort, its screens and its runs as one file", cohort=True)
     for sender in (report, pack):
         sender.add_argument("--to", required=True, metavar="FILE")
         sender.add_argument("--columns", **_LISTED, help="the clinical columns to carry; by default none")
         sender.add_argument("--keep-ids", action="store_true", help="carry the real ids, not pseudonyms")
-    pack.add_argument("--outcomes", type=_names, metavar="NAME,NAME", help="by default those of the runs")
+    pack.add_argument("--outcomes", type=_names, metavar="NAME,NAME", help="by default those of the runs and screens")
+    report.add_argument(
+        "--outcomes", type=_names, metavar="NAME,NAME", help="whose screens to show; by default the run's"
+    )
     add = command("unpack", "add a pack's cohort and runs to the workspace").add_argument
     add("file")
     add("--name", metavar="COHORT", help="instead of its own")

@@ -14,7 +14,10 @@ from tqdm import tqdm
 
 from stratascope.api import (
     EvaluateSettings,
+    Gate,
     ImportOptions,
+    PhenotypeSettings,
+    ScreenSettings,
     SectionOptions,
     ShareOptions,
     Study,
@@ -24,6 +27,7 @@ from stratascope.errors import InputError, counted
 from stratascope.jobs import queue
 from stratascope.models.registry import spec_of
 from stratascope.readers.tables import write_csv
+from stratascope.store.derived import Screen
 from stratascope.store.files import new_file
 from stratascope.store.groups import saved_groups
 from stratascope.store.sections import Sections
@@ -77,11 +81,29 @@ def _export(study: Study, arguments: Namespace) -> None:
                 write_csv(export_table(study.workspace, cohort, table, run_id), file)
 
 
+def _edit_types(study: Study, arguments: Namespace) -> list[str]:
+    if arguments.within and not arguments.gate:
+        raise InputError("--within goes with --gate.")
+    if arguments.restore:
+        return study.restore_types(arguments.cohort, arguments.restore)
+    if arguments.niches:
+        return study.use_niches(arguments.cohort)
+    if arguments.gate:
+        marker, threshold, name = arguments.gate
+        return study.edit_types(
+            arguments.cohort, gate=Gate(marker, pd.to_numeric(threshold, errors="coerce"), name, arguments.within)
+        )
+    return study.edit_types(
+        arguments.cohort, renames=dict(arguments.rename or ()), clusters=dict(arguments.cluster or ())
+    )
+
+
 def _list(study: Study) -> Iterable[str]:
     def cohort_line(name: str) -> str:
         if isinstance(cohort := study.workspace.any_cohort(name), Sections):
             return counted(len(cohort.sections), "section")
         lines = [f"{counted(len(cohort.clinical), 'patient')}; outcomes: {', '.join(cohort.outcomes) or 'none'}"]
+        lines[0] += f"; {counted(count, 'screen')}" if (count := Screen.count(cohort)) else ""
         saved_groups(cohort, report=lines.append)
         return "\n  ".join(lines)
 
@@ -103,9 +125,12 @@ def _make_run(study: Study, arguments: Namespace) -> tuple[str, str]:
     if arguments.command == "demo":
         from stratascope.workflows.demo import DEMO_EXPRESSION, DEMO_OUTCOME, demo_cohort, demo_sections
 
-        name = demo_cohort(study.workspace).name
+        name = (cohort := demo_cohort(study.workspace)).name
+        if not Screen.count(cohort):
+            study.screen(name, DEMO_OUTCOME)
         trained = study.workspace.runs(name)
         run_id = trained[0].id if trained else study.train(name, DEMO_OUTCOME)
+        study.measure(name)  # after training, which has compiled UMAP
         if not study.workspace.expression_runs(sections := demo_sections(study.workspace)):
             study.train_expression(sections, DEMO_EXPRESSION)
         return name, run_id
@@ -147,7 +172,16 @@ def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
             return study.add_columns(arguments.cohort, arguments.file, _given(ImportOptions, arguments))
         case "configure":
             by_type = {"compartments": dict(arguments.compartment), "colours": dict(arguments.colour)}
-            return study.configure(arguments.cohort, microns_per_unit=arguments.microns_per_unit, **by_type)
+            unit, ratios = arguments.microns_per_unit, arguments.ratio
+            return study.configure(arguments.cohort, microns_per_unit=unit, ratios=ratios, **by_type)
+        case "phenotype":
+            return study.phenotype(arguments.cohort, _given(PhenotypeSettings, arguments))
+        case "edit-types":
+            return _edit_types(study, arguments)
+        case "measure":
+            return study.measure(arguments.cohort)
+        case "screen":
+            return study.screen(arguments.cohort, arguments.outcome, _given(ScreenSettings, arguments))
         case "import-sections":
             return study.import_sections(arguments.name, arguments.paths, _given(SectionOptions, arguments))
         case "bridge":

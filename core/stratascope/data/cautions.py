@@ -22,6 +22,10 @@ class Code(Enum):
         "Since this run, the cohort has changed in {changes}. The run keeps the values that it used.",
         "The cohort has changed since this run.",
     )
+    CHANGED_SINCE_SCREEN = (
+        "Since this screen, the cohort has changed in {changes}. Screen it again to follow that.",
+        "The cohort has changed since this screen.",
+    )
     SHIFTED_COHORT = (
         "This cohort is unlike the training data in {features}. Its scores may not hold.",
         "This cohort is unlike the training data.",

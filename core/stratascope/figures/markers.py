@@ -11,19 +11,20 @@ from stratascope.stats.markers import FDR
 MAX_LABELS = 10
 
 
-def _uncrowded(x: pd.Series, y: pd.Series) -> list[int]:
+def _uncrowded(x: pd.Series, y: pd.Series, labels: pd.Series) -> list[int]:
     """The first points whose labels would not overlap, in a plot that runs from -1 to 1 and from 0 to 1."""
     chosen: list[int] = []
+    width = max(0.3, 0.015 * labels[x.index].astype(str).str.len().max())
     for row in x.index:
         if len(chosen) < MAX_LABELS and all(
-            abs(x[row] - x[other]) > 0.3 or abs(y[row] - y[other]) > 0.05 for other in chosen
+            abs(x[row] - x[other]) > width or abs(y[row] - y[other]) > 0.05 for other in chosen
         ):
             chosen.append(row)
     return chosen
 
 
-def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
-    """`table` is sorted by p."""
+def volcano(table: pd.DataFrame, group: str, other: str, x: str = "Standardised difference") -> go.Figure:
+    """`table` has feature, difference, p and q, and is sorted by p."""
     table = table.dropna(subset=["q", "difference"])
     called, height = table["q"] < FDR, -np.log10(table["p"].clip(lower=1e-300))
     figure = go.Figure()
@@ -34,7 +35,9 @@ def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
     }
     reach, top = 1.25 * table["difference"].abs().max() or 1, 1.12 * max(height.max(), 2)
     wanted = called if called.any() else height == height.max()
-    labels = table["feature"].where(table.index.isin(_uncrowded(table["difference"][wanted] / reach, height / top)), "")
+    labels = table["feature"].where(
+        table.index.isin(_uncrowded(table["difference"][wanted] / reach, height / top, table["feature"])), ""
+    )
     for name, (rows, colour) in kinds.items():
         figure.add_scatter(
             x=table["difference"][rows],
@@ -55,18 +58,18 @@ def volcano(table: pd.DataFrame, group: str, other: str) -> go.Figure:
         "yaxis_range": [0, top],
         "legend": theme.LEGEND_ABOVE,
     }
-    return styled(figure, x="Standardised difference", y="−log10 p").update_layout(axes)
+    return styled(figure, x=x, y="−log10 p").update_layout(axes)
 
 
-def heatmap(table: pd.DataFrame, title: str) -> go.Figure:
-    """Centred on 0."""
-    reach = np.nanquantile(np.abs(np.r_[table.to_numpy().ravel(), 0]), 0.98) or 1
+def heatmap(table: pd.DataFrame, title: str, *, is_signed: bool = True) -> go.Figure:
+    """Centred on 0, or else from 0 up."""
+    reach = np.nanquantile(np.abs(np.r_[table.to_numpy().ravel(), 0]), 0.98 if is_signed else 1) or 1
     cells = go.Heatmap(
         z=table.to_numpy(),
         x=texts(table.columns),
         y=texts(table.index),
-        colorscale=theme.DIVERGING,
-        zmin=-reach,
+        colorscale=theme.DIVERGING if is_signed else "Blues",
+        zmin=-reach * is_signed,
         zmax=reach,
         xgap=1,
         ygap=1,

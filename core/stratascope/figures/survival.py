@@ -80,6 +80,17 @@ def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
     )
 
 
+def small_curves(curves: pd.DataFrame, unit: str | None) -> go.Figure:
+    """Kaplan-Meier curves alone, for a card."""
+    data = [
+        {"x": curves["time"][rows], "y": curves["survival"][rows], "name": name, "mode": "lines"}
+        | {"line": {"color": colour, "shape": "hv"}}
+        for name, colour, rows in coloured(curves["group"])
+    ]
+    layout = {"yaxis": {"range": [0, 1.02], "tickformat": ".0%"}, "legend": theme.LEGEND_ABOVE}
+    return styled(go.Figure(data, layout), x=f"Time ({unit})" if unit else "Time", y="Without the event")
+
+
 def patient_curve_plot(predicted: pd.Series, cohort: pd.DataFrame | None, unit: str | None) -> go.Figure:
     """One patient's predicted survival by time, against the cohort's Kaplan-Meier curve."""
     own = {"x": [0, *predicted.index], "y": [1, *predicted], "line": {"color": theme.RED, "width": 3}}

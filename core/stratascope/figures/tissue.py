@@ -13,13 +13,16 @@ import shapely
 from stratascope.figures import theme
 from stratascope.figures.raster import Canvas, Window, data_address, spacing_of
 from stratascope.figures.theme import coloured, styled
+from stratascope.spatial.zones import ZONES
 from stratascope.store.cohort import Cohort
+from stratascope.store.derived import Measurements
 from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run
 from stratascope.store.underlays import Underlay
 
 MAX_SINGLE_CELLS = 1500
 MAX_CELLS_WITH_EDGES = 20_000
+LIT = "Cells of: "  # starts the title of a measurement's layer
 _SCALE_SAMPLE = 100_000
 _BAR_BELOW = {
     "orientation": "h",
@@ -61,12 +64,18 @@ def type_colours(cohort: Cohort) -> list[str]:
     return [chosen.get(name, theme.colour(places[name])) for name in cohort.cell_types]
 
 
+def _groups(codes: pd.Series, names: Sequence[str]) -> pd.Series:
+    return pd.Series(pd.Categorical.from_codes(codes, names), codes.index)
+
+
 @dataclass(frozen=True)
 class Layers:
-    """What panels can show of a cohort's cells, and of a run's explanation of them."""
+    """What panels can show of a cohort's cells, of a run's explanation of them, and of their measurements."""
 
     cohort: Cohort
     run: Run | None
+    measurements: Measurements | None = None
+    lit: Sequence[str] = ()  # the measurements whose cells get a layer
 
     @cached_property
     def columns(self) -> dict[str, tuple[str, str]]:
@@ -83,6 +92,10 @@ class Layers:
             layers = {title: layer for title, layer in layers.items() if layer[0] in self.run.cell_columns}
         if self.cohort.cell_types:
             layers["Cell type"] = ("cell_type", "marker")
+        if self.measurements:
+            layers |= {"Niche": ("niche", "place")} if self.measurements.niche_names else {}
+            layers |= {"Zone": ("zone", "place")} if "zones" in set(self.measurements.catalogue["family"]) else {}
+            layers |= {LIT + name: (name, "lit") for name in self.lit}
         return layers | {f"Marker {name}": (f"m{n}", "marker") for n, name in enumerate(self.cohort.markers)}
 
     def of_kind(self, *kinds: str) -> list[str]:
@@ -90,17 +103,40 @@ class Layers:
 
     def cells(self, samples: Sequence[int] | pd.Index, titles: Iterable[str], *more: str) -> pd.DataFrame:
         """The samples' cells by number, with these layers' columns, and those of `more` that there are."""
-        wanted = [*more, *(self.columns[title][0] for title in titles)]
+        wanted = [*more]
+        for column, kind in map(self.columns.__getitem__, titles):
+            wanted += ["cell_type", "niche", self._marker_column(column)] if kind == "lit" else [column]
         cells = self.cohort.sample_cells(samples, wanted)
+        if self.measurements and {"niche", "zone"} & set(wanted):
+            cells = cells.join(self.measurements.places(samples))
         return self.run.explaining(cells, wanted) if self.run else cells
 
     def panel(self, cells: pd.DataFrame, title: str) -> Panel:
         column, kind = self.columns[title]
-        if column != "cell_type":
-            return Panel(title.removeprefix("Marker "), cells[column], kind)
-        types = self.cohort.cell_types
-        values = pd.Series(pd.Categorical.from_codes(cells[column], types), cells.index)
-        return Panel(title, values, palette=type_colours(self.cohort))
+        if self.measurements and kind == "lit":
+            return self._lit_panel(cells, self.measurements, column)
+        if self.measurements and kind == "place":
+            return Panel(title, _groups(cells[column], self.measurements.niche_names if column == "niche" else ZONES))
+        if column == "cell_type":
+            return Panel(title, _groups(cells[column], self.cohort.cell_types), palette=type_colours(self.cohort))
+        return Panel(title.removeprefix("Marker "), cells[column], kind)
+
+    def _marker_column(self, measurement: str) -> str:
+        marker = self.measurements.catalogue.at[measurement, "marker"] if self.measurements else None
+        return "" if pd.isna(marker) else f"m{self.cohort.markers.index(str(marker))}"
+
+    def _lit_panel(self, cells: pd.DataFrame, measurements: Measurements, name: str) -> Panel:
+        """The measurement's niche, its marker in its population, or its populations. Other cells are faint."""
+        row = measurements.catalogue.loc[name]
+        if pd.notna(row["niche"]):
+            members = {measurements.niche_names[int(row["niche"])]: cells["niche"] == row["niche"]}
+        else:
+            codes = measurements.meta["populations"]
+            members = {own: cells["cell_type"].isin(codes[own]) for own in row[["first", "second"]].dropna()}
+        if column := self._marker_column(name):
+            return Panel(name, cells[column].where(members[row["first"]]) if members else cells[column])
+        lit = pd.Series(np.select(list(members.values()), range(len(members)), -1), cells.index)
+        return Panel(name, _groups(lit, list(members)), palette=(theme.RED, theme.BLUE))
 
 
 def important_cells(cells: pd.DataFrame) -> np.ndarray | None:
@@ -238,3 +274,9 @@ def tissue_plot(
     layout["legend"] = {"orientation": "h", "y": -0.14, "yanchor": "top"}
     height = int(np.clip(panel_pixels * view.size[1] / view.size[0], 0.6 * panel_pixels, 1.3 * panel_pixels))
     return styled(go.Figure(data, layout), height=height + 110 + 24 * legend_rows)
+
+
+def cell_map(cells: pd.DataFrame, panel: Panel) -> go.Figure:
+    """Cells at their umap_1 and umap_2, drawn as tissue is."""
+    places = pd.DataFrame({"x": cells["umap_1"], "y": -cells["umap_2"]}, dtype=float)
+    return tissue_plot(places, [replace(panel, title="UMAP of a sample of the cells")], Overlays())

@@ -12,12 +12,14 @@ from typing import Any
 from stratascope.errors import InputError
 from stratascope.jobs.queue import Job
 from stratascope.readers.options import ImportOptions, SectionOptions
-from stratascope.settings import EvaluateSettings
+from stratascope.settings import EvaluateSettings, PhenotypeSettings, ScreenSettings
 
 _POLL_SECONDS = 0.3
 _NICENESS = 10  # added to the server's own, so that viewers come first
 _TYPED_ARGUMENT: dict[str, tuple[str, Callable[[dict[str, Any]], object]]] = {
     "evaluate": ("settings", EvaluateSettings.from_json),
+    "screen": ("settings", ScreenSettings.from_json),
+    "phenotype": ("settings", PhenotypeSettings.from_json),
     "import_sections": ("options", SectionOptions.from_json),
     **dict.fromkeys(["load_outputs", "bridge"], ("options", lambda stored: ImportOptions(**stored))),
 }

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from stratascope.data.tissue import in_chunks
-from stratascope.errors import counted
+from stratascope.errors import InputError, counted
 from stratascope.store.cohort import Cohort
 
 _MAX_MARKERS = 8
@@ -192,3 +192,12 @@ def describe_copies(copies: pd.DataFrame) -> str:
         f"The image '{first['sample_id']}' of the patient '{first['patient_id']}' and the image "
         f"'{first['sample_id_copy']}' of '{first['patient_id_copy']}' are copies of the same tissue{more}."
     )
+
+
+def refuse_copies(cohort: Cohort) -> None:
+    """Imports of format 1 did not look for them."""
+    if not cohort.meta.get("free_of_copies") and len(copies := copies_within(cohort).query("not is_harmless")):
+        raise InputError(
+            f"{describe_copies(copies)} That tissue would count as two patients. Import the cohort "
+            "again, with --copies first."
+        )

@@ -1,10 +1,12 @@
-"""A methods paragraph, from what a run recorded of itself."""
+"""Methods paragraphs, from what a screen or a run recorded of itself."""
 
-from stratascope.errors import counted
+from stratascope.errors import counted, listed
 from stratascope.models.registry import Estimator
 from stratascope.results.findings import covariates_text, tests_of
+from stratascope.results.screens import adjustment, ratio_name
 from stratascope.stats.covariates import patient_batches
 from stratascope.stats.significance import SMALLEST_GROUP
+from stratascope.store.derived import Screen
 from stratascope.store.run import Run
 
 _TESTS = {
@@ -69,3 +71,28 @@ def methods_paragraph(run: Run) -> str:
         )
     versions = ", ".join(f"{name} {run.meta['versions'][name]}" for name in ("stratascope", "torch", "scanpy"))
     return " ".join([*sentences, f"Software: {versions}."])
+
+
+def screen_paragraph(screen: Screen) -> str:
+    design, tests = screen.meta["design"], screen.tests
+    families = listed([f"{family} ({count:,})" for family, count in tests["measurements"].iloc[2:].items()])
+    sentences = [
+        f"The tissue of {counted(design['patients'], 'patient')} was measured without outcomes, and each patient's "
+        f"samples were pooled. The families of measurements were {families}.",
+        f"Each measurement's normal scores were tested against '{screen.info.name}' by {design['permutations']:,} "
+        f"permutations of the patients{' within batches' * design['within_batches']}, with the seed {design['seed']}.",
+    ]
+    if adjusted := adjustment(screen):
+        sentences.append(
+            f"To allow for {adjusted}, residuals were permuted (Freedman and Lane, 1983), on complete cases."
+        )
+    sentences += [
+        "Each family's sum and maximum of squared statistics were joined by Cauchy's combination (Liu and Xie, 2020), "
+        "which was ranked among the same permutations. Single measurements have Westfall and Young's (1993) "
+        "family-wise p, and Benjamini and Hochberg's (1995) FDR.",
+        f"Effects are {ratio_name(screen)}s for one SD of the normal scores.",
+        "Arrangement was tested in the same way on contacts and clustering, allowing for the shares of cell types that "
+        "best explained the outcome.",
+        f"The cohort has had {counted(Screen.count(screen.cohort), 'screen')}.",
+    ]
+    return " ".join(sentences)

@@ -8,14 +8,17 @@ from stratascope.data.outcomes import Classes
 from stratascope.data.withheld import Withheld
 from stratascope.selection.divisions import groupable
 from stratascope.selection.filters import is_continuous
-from stratascope.stats.significance import Inflation, compare_groups, has_two_large, mantel_haenszel
+from stratascope.stats.significance import TOO_FEW, Inflation, Test, compare_groups, has_two_large, mantel_haenszel
 
 
-def _kruskal_wallis(groups: np.ndarray, values: pd.Series, inflation: Inflation, batch: np.ndarray | None) -> float:
+def rank_test(groups: np.ndarray, values: pd.Series, inflation: Inflation, batch: np.ndarray | None) -> Test:
+    """Kruskal and Wallis's, within batches."""
     if isinstance(inflation, Withheld) or not has_two_large(groups):
-        return np.nan
+        return Test(withheld=inflation if isinstance(inflation, Withheld) else TOO_FEW)
     statistic, freedom = mantel_haenszel(groups, values.rank().to_numpy()[:, None], batch)
-    return float(chi2.sf(statistic / inflation, freedom))
+    if not freedom:
+        return Test(withheld=Withheld("the values do not vary between groups that can be compared"))
+    return Test(float(chi2.sf(statistic / inflation, freedom)), within_batches=batch is not None)
 
 
 def clinical_differences(
@@ -28,7 +31,7 @@ def clinical_differences(
         values, codes = clinical[name][known], groups.cat.codes.to_numpy()[known]
         own_batch = None if batch is None else batch[known]
         if is_continuous(values):
-            method, p = "Kruskal-Wallis", _kruskal_wallis(codes, values, inflation, own_batch)
+            method, p = "Kruskal-Wallis", rank_test(codes, values, inflation, own_batch).p
         else:
             label, levels = pd.factorize(values)
             method, p = "Chi-square", compare_groups(codes, Classes(label, tuple(levels)), inflation, own_batch).p

@@ -1,13 +1,17 @@
 """Ways to divide patients into groups."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from natsort import natsorted
 
 from stratascope.store.database import Database
+from stratascope.store.derived import Measurements
 from stratascope.store.run import Run
 
 MAX_GROUPS = 12
+TISSUE_CLUSTER = "Tissue cluster"
 RISK_GROUP = "Risk group"
 _SCORE_GROUPS = {2: ["Low score", "High score"], 3: ["Low score", "Middle score", "High score"]}
 
@@ -42,6 +46,16 @@ def model_groups(run: Run) -> dict[str, pd.Series]:
         cluster = subgroup.table("patients").set_index("patient_id")["cluster"].reindex(patients.index)
         found[subgroup_name(subgroup)] = by_cluster(cluster)
     return found
+
+
+def measured_columns(measurements: Measurements | None, names: Sequence[str]) -> pd.DataFrame:
+    """By patient: these measurements, and the clusters that all of them give, once they are mapped."""
+    if measurements is None:
+        return pd.DataFrame()
+    table = measurements.by_patient([name for name in names if name in measurements.catalogue.index])
+    if (mapped := measurements.map) is not None and mapped["cluster"].nunique() > 1:
+        table[TISSUE_CLUSTER] = by_cluster(mapped["cluster"])
+    return table
 
 
 def risk_groups(run: Run) -> pd.Series:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from stratascope.selection.divisions import MAX_GROUPS, by_column, groupable, model_groups, subgroup_name
+from stratascope.selection.origins import measured_origin
 from stratascope.store.cohort import Cohort
 from stratascope.store.groups import Group, Origin
 from stratascope.store.run import Run
@@ -45,21 +46,25 @@ class Filtered:
 
 @dataclass(frozen=True)
 class Facets:
-    """All that patients can be filtered by: the model's groups, clinical columns and saved groups."""
+    """All that patients can be filtered by: the model's groups, measurements, clinical columns and saved groups."""
 
     table: pd.DataFrame
     origins: Mapping[str, Origin]
     saved: Mapping[str, Group]
 
     @classmethod
-    def of(cls, cohort: Cohort, run: Run | None, saved: Mapping[str, Group]) -> Facets:
-        """Of the run's patients, or without a run of all the cohort's."""
+    def of(
+        cls, cohort: Cohort, run: Run | None, saved: Mapping[str, Group], measured: pd.DataFrame | None = None
+    ) -> Facets:
+        """Of the run's patients, or without a run of all the cohort's. `measured` is from `measured_columns`."""
         clinical = cohort.clinical if run is None else cohort.clinical.loc[run.patients.index]
         made = model_groups(run) if run else {}
-        names = {name: f"{name} (clinical)" if name in (*made, SAVED) else name for name in clinical}
         origins = dict.fromkeys(made, Origin(models=(run.held_out,))) if run else {}
         for subgroup in run.subgroups() if run else ():
             origins[subgroup_name(subgroup)] |= Origin(columns=(subgroup.meta["column"],))
+        for name, values in () if measured is None else measured.items():
+            made[name], origins[name] = values.reindex(clinical.index), measured_origin(cohort, name)
+        names = {name: f"{name} (clinical)" if name in (*made, SAVED) else name for name in clinical}
         origins |= {shown: Origin(columns=(name,)) for name, shown in names.items()}
         return cls(
             pd.concat([pd.DataFrame(made, clinical.index), clinical.rename(columns=names)], axis=1), origins, saved

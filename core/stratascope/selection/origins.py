@@ -9,14 +9,17 @@ from stratascope.data.withheld import Withheld
 from stratascope.stats.covariates import patient_batches
 from stratascope.stats.significance import (
     INFLATION,
+    MEASURED,
     Inflation,
     strictest,
 )
 from stratascope.store.cohort import Cohort, OutcomeInfo
+from stratascope.store.derived import Screen
 from stratascope.store.groups import Group, Origin
 
 BY_OUTCOME = Withheld("the patients were chosen with their outcomes in sight")
 SEARCHED = Withheld("a cut-point that chose these patients may have been searched for")
+PICKED = Withheld("a screen picked this measurement from many by the outcome, so only the screen's p holds")
 REST = "Everyone else"
 
 
@@ -28,8 +31,13 @@ def inflation_of(origin: Origin, cohort: Cohort, info: OutcomeInfo | None) -> In
 
 
 def batches_for(origin: Origin, cohort: Cohort, patient_ids: pd.Index) -> np.ndarray | None:
-    """The batches that a test must allow for. A batch changes how tissue looks, and so what a model makes of it."""
+    """The batches that a test must allow for. A batch changes how tissue looks, and so all that is made of it."""
     return patient_batches(cohort.samples, patient_ids) if origin.models else None
+
+
+def measured_origin(cohort: Cohort, measurement: str) -> Origin:
+    """Of groups that are cut from a measurement."""
+    return Origin((measurement,), (MEASURED,), PICKED if measurement in Screen.picked(cohort) else None)
 
 
 def exclusive_groups(chosen: Sequence[Group], ids: pd.Index) -> tuple[pd.Series, int]:

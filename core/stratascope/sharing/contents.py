@@ -21,6 +21,7 @@ from stratascope.sharing.pseudonyms import check_columns, keep_key, keyed, pseud
 from stratascope.store.cohort import Cohort
 from stratascope.store.copying import Renumbering
 from stratascope.store.database import Database, writer_in
+from stratascope.store.derived import CellClusters, Derived, Measurements, PatientMap, Screen, measuring_key
 from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run, StoredRun, reads_covariates, subgroup_analysis
 from stratascope.store.sections import ExpressionRun, Sections
@@ -30,7 +31,7 @@ _PSEUDONYM_KINDS = {Column.PATIENT_ID: "patient", Column.SAMPLE_ID: "sample", Co
 _META = (
     *("markers", "cell_types", "missing_values", "simulated", "kind", "model", "classes", "unit", "held_out"),
     *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value", "tests", "risk_column"),
-    *("free_of_copies", "cohort_version"),
+    *("free_of_copies", "cohort_version", "populations", "remarks", "thresholds", "measurements", "design"),
 )
 
 
@@ -42,9 +43,9 @@ class Contents:
 
 
 class _Copy:
-    def __init__(self, cohort: Cohort | Sections, runs: Sequence[StoredRun], options: ShareOptions) -> None:
+    def __init__(self, cohort: Cohort | Sections, results: Sequence[Database], options: ShareOptions) -> None:
         self.cohort, self.options = cohort, options
-        self.outcomes, self.columns = self._chosen(cohort, runs) if isinstance(cohort, Cohort) else ([], [])
+        self.outcomes, self.columns = self._chosen(cohort, results) if isinstance(cohort, Cohort) else ([], [])
         samples = (
             cohort.samples
             if isinstance(cohort, Cohort)
@@ -64,10 +65,10 @@ class _Copy:
             {"old": order.index, "new": np.arange(len(order), dtype=np.int32), "name": order["name"].array}
         )
 
-    def _chosen(self, cohort: Cohort, runs: Sequence[StoredRun]) -> tuple[list[str], list[str]]:
-        """By default the outcomes that the runs are about. A class outcome is a column, which goes with it."""
-        modelled = [run.meta["outcome"]["name"] for run in runs if run.meta["outcome"]]
-        wanted = self.options.outcomes or (modelled if runs else cohort.outcomes)
+    def _chosen(self, cohort: Cohort, results: Sequence[Database]) -> tuple[list[str], list[str]]:
+        """By default the outcomes that the runs and screens are about. A class outcome's column goes with it."""
+        studied = [result.meta["outcome"]["name"] for result in results if result.meta["outcome"]]
+        wanted = self.options.outcomes or (studied if results else cohort.outcomes)
         infos = {info.name: info for info in map(cohort.outcome_info, wanted)}
         columns = [need_column(name, cohort.clinical, "The clinical table") for name in self.options.columns]
         if not self.options.keep_ids:
@@ -162,9 +163,17 @@ class _Copy:
         return found | {subgroup_analysis(one.meta["column"], one.meta["value"]): one for one in subgroups}
 
 
+def _derived(cohort: Cohort, screens: Sequence[Screen]) -> list[Derived]:
+    """The screens, their measurements and the present ones with their maps, and the clusters of cells."""
+    keys = dict.fromkeys([measuring_key(cohort), *(screen.meta["measurements"] for screen in screens)])
+    measured = [kind.find(cohort, key) for key in keys for kind in (Measurements, PatientMap)]
+    return [*filter(None, measured), *screens, *CellClusters.all_of(cohort)]
+
+
 def write_contents(
     cohort: Cohort | Sections,
     runs: Sequence[StoredRun],
+    screens: Sequence[Screen],
     options: ShareOptions,
     folder: Path,
     cells_of: pd.Index | None = None,
@@ -172,11 +181,13 @@ def write_contents(
     """`runs` come oldest first. With `cells_of`, the cells of other samples are left out."""
     if isinstance(cohort, Sections) and (options.columns or options.outcomes):
         raise InputError("A cohort of sections has no outcomes or clinical columns to choose from.")
-    copy, parts = _Copy(cohort, runs, options), {}
+    copy, parts = _Copy(cohort, [*runs, *screens], options), {}
+    screens = [screen for screen in screens if screen.info.name in copy.outcomes]
     kept = [run for run in runs if not run.meta.get("outcome") or run.meta["outcome"]["name"] in copy.outcomes]
     sources: dict[str, Database] = {"cohort": cohort}
     if isinstance(cohort, Cohort):
         sources = {"cohort": cohort.at(0)} | {f"addition-{n}": one for n, one in enumerate(cohort.additions, 1)}
+        sources |= {one.path.stem: one for one in _derived(cohort, screens)}
     for number, run in enumerate(kept, 1):
         sources |= {f"run-{number}/{name}": one for name, one in {"run": run, **copy.analyses(run)}.items()}
     with writer_in(folder) as writer:
@@ -193,8 +204,11 @@ def write_contents(
                     copy.table(source, name).to_parquet(
                         folder / part / f"{name}.parquet", index=False, compression="zstd"
                     )
+    if isinstance(cohort, Cohort):
+        parts["cohort"]["unsent_screens"] = Screen.count(cohort) - len(screens)
+    screened = f" and {counted(len(screens), 'screen')}" if screens else ""
     notes = [
-        f"It holds {counted(len(kept), 'run')} of '{cohort.name}'"
+        f"It holds {counted(len(kept), 'run')}{screened} of '{cohort.name}'"
         + (f", and leaves out {len(runs) - len(kept)} of other outcomes" if len(kept) < len(runs) else "")
         + f". Outcomes: {some(copy.outcomes, 99) or 'none'}. Clinical columns: {some(copy.columns, 99) or 'none'}.",
         "It holds the real ids." if options.keep_ids else f"Ids are pseudonyms. {keep_key(cohort)}",

@@ -18,10 +18,13 @@ from pyarrow import parquet
 
 from stratascope.errors import InputError, counted
 from stratascope.results.findings import findings
+from stratascope.results.screens import screen_findings
 from stratascope.settings import ShareOptions
 from stratascope.sharing.contents import write_contents
+from stratascope.store import derived
 from stratascope.store.cohort import Addition, Cohort
 from stratascope.store.database import writing
+from stratascope.store.derived import Screen
 from stratascope.store.files import FORMAT_VERSION, new_file, scratch_in
 from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Analysis, Run
@@ -37,6 +40,7 @@ _SIGNATURE = "stratascope-pack"
 _KINDS: dict[str, type[Cohort | Sections]] = {"cells": Cohort, "sections": Sections}
 _RUN_PART = re.compile(r"run-(\d{1,4})/(run|evidence|enrichment|subgroup-[0-9a-f]{16})")
 _COHORT_PART = re.compile(r"cohort|addition-[1-9]\d{0,3}")
+_DERIVED_PART = re.compile(r"(measurements|map)-[0-9a-f]{16}|screen-\d{6}|clusters-0")
 _TABLE = re.compile(r"[a-z_]{1,30}")
 
 
@@ -48,7 +52,8 @@ def pack(workspace: Workspace, name: str, target: str | Path, options: ShareOpti
     """Write the file, and return notes for the sender."""
     cohort, runs = workspace.any_cohort(name), workspace.all_runs(name)[::-1]
     with new_file(target) as draft, zipfile.ZipFile(draft, "w") as archive:
-        contents, files = write_contents(cohort, runs, options, draft.parent), {}
+        screens = Screen.all_of(cohort) if isinstance(cohort, Cohort) else []
+        contents, files = write_contents(cohort, runs, screens, options, draft.parent), {}
         for path in sorted(draft.parent.glob("**/*.parquet")):
             member = path.relative_to(draft.parent).as_posix()
             # A bare ZipInfo carries no date.
@@ -76,7 +81,7 @@ def _checked_manifest(archive: zipfile.ZipFile, workspace: Workspace) -> dict[st
         raise ValueError("its manifest fails its checksum")
     tables = [(part, table) for part, meta in body["parts"].items() for table in meta["tables"]]
     if not all(
-        (_COHORT_PART.fullmatch(part) or _RUN_PART.fullmatch(part)) and _TABLE.fullmatch(table)
+        any(kind.fullmatch(part) for kind in (_COHORT_PART, _DERIVED_PART, _RUN_PART)) and _TABLE.fullmatch(table)
         for part, table in tables
     ):
         raise ValueError("it names a part that no pack has")
@@ -126,6 +131,8 @@ def build(
     cohort, runs = kind(path), dict[str, Path]()
     for number in range(1, 1 + sum(part.startswith("addition-") for part in parts)):
         write(part := f"addition-{number}", Cohort(path).addition_path(number), Addition.TABLES, notes=notes(part))
+    for part in filter(_DERIVED_PART.fullmatch, parts):
+        write(part, Cohort(path).beside(derived.FOLDER) / f"{part}.duckdb", derived.Derived.TABLES)
     for found in filter(None, map(_RUN_PART.fullmatch, parts)):
         if found[1] not in runs:
             runs[found[1]] = workspace.new_run_path(cohort, cohort.digest)
@@ -141,6 +148,8 @@ def _read_through(workspace: Workspace, name: str) -> None:
         preferences_of(cohort)
         for info in cohort.outcomes.values():
             cohort.outcome(info, cohort.clinical.index)
+        for screen in Screen.all_of(cohort):
+            screen_findings(screen)
     for run in workspace.all_runs(name):
         findings(run)
 

@@ -1,16 +1,9 @@
 """Cell positions to a graph of contacts."""
 
-import warnings
-
 import numpy as np
-from scipy import sparse
-from scipy.spatial import QhullError
+from scipy.spatial import Delaunay, QhullError
 
 from stratascope.data.graph import Graph
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # squidpy's docstring tooling warns on import
-    from squidpy.gr.neighbors import DelaunayBuilder
 
 LONGEST_EDGE_PERCENTILE = 97.5
 
@@ -20,8 +13,9 @@ def delaunay_graph(xy: np.ndarray) -> Graph:
     places, place_of_cell = np.unique(xy[:, 0] + 1j * xy[:, 1], return_inverse=True)
     places = places - places.mean()  # Qhull loses points that lie far from the origin
     try:
-        adjacency = DelaunayBuilder().build_graph(np.c_[places.real, places.imag])[0]
-        source, target = sparse.triu(adjacency, k=1).nonzero()
+        starts, others = Delaunay(np.c_[places.real, places.imag]).vertex_neighbor_vertices
+        own = np.repeat(np.arange(len(places)), np.diff(starts))
+        source, target = own[own < others], others[own < others]
     except QhullError:  # under three places, or all on a line, where sorted order is the order along it
         source = np.arange(len(places) - 1)
         target = source + 1

@@ -8,7 +8,7 @@ from stratascope.spatial.delaunay import delaunay_graph
 BAND_HEIGHT_IN_CELLS = 24
 
 
-def _patch_order(xy: np.ndarray, values: np.ndarray, cell: np.ndarray) -> np.ndarray:
+def patch_order(xy: np.ndarray, values: np.ndarray, cell: np.ndarray) -> np.ndarray:
     """Along a path that snakes through the sample in bands. Cells at one position go by their values."""
     x, y = xy.T
     bands = max(1, round(np.sqrt(len(xy)) / BAND_HEIGHT_IN_CELLS))
@@ -22,6 +22,6 @@ def _patch_order(xy: np.ndarray, values: np.ndarray, cell: np.ndarray) -> np.nda
 
 
 def build_image(sample: int, *, values: np.ndarray, xy: np.ndarray, cell: np.ndarray, cell_type: np.ndarray) -> Image:
-    order = _patch_order(xy, values, cell)
+    order = patch_order(xy, values, cell)
     graph = delaunay_graph(xy[order])
     return Image(sample, values[order], xy[order], cell[order], cell_type[order], graph)

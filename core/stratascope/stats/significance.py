@@ -34,8 +34,9 @@ _AS_BATCHES = Withheld(
     "the batches leave too little to compare within them, so the tissue cannot be told from its batch"
 )
 
+MEASURED = "measured"  # in the place of a model: no outcome had a hand in it, but a batch may have
 type Inflation = float | Withheld
-INFLATION: dict[str, Inflation] = {"cross-validated": 2, "external": 1, "no": NOT_HELD_OUT}
+INFLATION: dict[str, Inflation] = {"cross-validated": 2, "external": 1, MEASURED: 1, "no": NOT_HELD_OUT}
 
 
 def strictest(*inflations: Inflation) -> Inflation:

@@ -21,6 +21,7 @@ from stratascope.store import tables
 from stratascope.store.database import Database, Writer
 
 _CELLS_FOR_QUANTILES = 500_000
+_CELLS_FOR_HISTOGRAMS = 30_000
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,13 @@ class Cohort(Database):
         rows = self.table("outcomes")
         return rows[rows["outcome"] == name].set_index("patient_id")
 
+    def outcome_has_changed(self, name: str) -> bool:
+        """Whether any patient's outcome is now other than in this version."""
+        now = self.latest()
+        return now.version != self.version and not (
+            self.outcome_rows(name).sort_index().equals(now.outcome_rows(name).sort_index())
+        )
+
     def outcome(self, info: OutcomeInfo, patient_ids: pd.Index) -> tuple[np.ndarray, Outcome]:
         """The positions of those patients whose outcome is known, and that outcome."""
         rows = self.outcome_rows(info.name).reindex(patient_ids)
@@ -219,6 +227,22 @@ class Cohort(Database):
             f"SELECT sample, avg(m{self.markers.index(marker)}) AS mean FROM cells WHERE {among(samples)} GROUP BY ALL"
         )
         return self.query(sql).set_index("sample")["mean"]
+
+    def types_of(self, cells: pd.Index) -> pd.Series:
+        """The codes of these cells' types in use."""
+        source, table = (self.labels, "labels") if self.labels else (self, "cells")
+        sql = f"SELECT cell, cell_type FROM {table} WHERE cell IN (SELECT unnest(?::INTEGER[]))"
+        return source.query(sql, [cells.tolist()]).set_index("cell")["cell_type"]
+
+    def marker_sample(self, marker: str, cell_type: str | None) -> pd.Series:
+        """One marker in an even sample of the cells, or of those of one type."""
+        column, step = f"m{self.markers.index(marker)}", self.samples["cells"].sum() // _CELLS_FOR_HISTOGRAMS + 1
+        values = (
+            self.query(f"SELECT cell, {column} FROM cells WHERE cell % {step} = 0").set_index("cell")[column].dropna()
+        )
+        if cell_type is None:
+            return values
+        return values[self.types_of(values.index)[values.index] == self.cell_types.index(cell_type)]
 
     def ids_of_cells(self, sample: int, cells: pd.Index) -> pd.Series:
         sql = f"SELECT cell, cell_id FROM cells WHERE sample = ? AND {among(cells, 'cell')}"

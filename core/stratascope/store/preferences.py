@@ -1,6 +1,6 @@
-"""What users have settled about a cohort: its compartments, its unit of length and its colours.
+"""What users have settled about a cohort: its compartments, its unit of length, its colours and its ratios.
 
-They change no stored result, so they are one small file that is replaced whole.
+No stored result changes with them, so they are one small file that is replaced whole.
 """
 
 import math
@@ -23,6 +23,7 @@ class Preferences:
     microns_per_unit: float | None = None  # of the cells' positions
     compartments: Mapping[str, str] = field(default_factory=dict)  # by cell type, where the guess was corrected
     colours: Mapping[str, str] = field(default_factory=dict)  # by cell type, as #RRGGBB
+    ratios: Sequence[Sequence[str]] = ()  # pairs of cell types or compartments, to be measured
 
     def __post_init__(self) -> None:
         if self.microns_per_unit is not None and not 0 < self.microns_per_unit < math.inf:
@@ -52,10 +53,12 @@ def change_preferences(
     microns_per_unit: float | None = None,
     compartments: Mapping[str, str] = {},
     colours: Mapping[str, str] = {},
+    ratios: Sequence[Sequence[str]] = (),
 ) -> Preferences:
     """Whatever is not named stays as it is, also if another user has just changed it."""
     known = {name for version in range(cohort.version + 1) for name in cohort.at(version).cell_types}
-    if unknown := [name for name in (*compartments, *colours) if name not in known]:
+    in_ratios = [name for pair in ratios for name in pair if name.capitalize() not in COMPARTMENTS[:-1]]
+    if unknown := [name for name in (*compartments, *colours, *in_ratios) if name not in known]:
         raise InputError(f"'{cohort.name}' has no cell type {some(unknown)}. It has {some(cohort.cell_types, 40)}.")
     (folder := cohort.beside("additions")).mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
@@ -64,6 +67,7 @@ def change_preferences(
             microns_per_unit=before.microns_per_unit if microns_per_unit is None else microns_per_unit,
             compartments={**before.compartments, **{own: name.capitalize() for own, name in compartments.items()}},
             colours={**before.colours, **colours},
+            ratios=list(dict.fromkeys(map(tuple, [*before.ratios, *ratios]))),
         )
         write_record(folder / _FILE, {"preferences": asdict(after)})
     return after

@@ -108,13 +108,7 @@ class Run(StoredRun):
 
     def outcome_has_changed(self) -> bool:
         """Whether any patient's outcome is now other than the run used."""
-        if self.info is None or (now := self.cohort.latest()).version == self.cohort.version:
-            return False
-        return (
-            not self.cohort.outcome_rows(self.info.name)
-            .sort_index()
-            .equals(now.outcome_rows(self.info.name).sort_index())
-        )
+        return self.info is not None and self.cohort.outcome_has_changed(self.info.name)
 
     def _changes(self, now: Cohort) -> list[str]:
         """Of the values that the run used, those that are now otherwise."""

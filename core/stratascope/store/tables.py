@@ -142,6 +142,29 @@ ANALYSIS: Specs = _METRICS | {
     "patients": _shared(_PATIENT | {"cluster": TEXT, "umap_[12]": NUMBER}),
 }
 
+# What is derived from a cohort's cells: its measurements, their map, its screens and its clusters of cells.
+DERIVED: Specs = {
+    # `number` stands for a measurement in the tables of values, which have no row where one is missing.
+    "catalogue": _shared(
+        {"family|measurement|definition|first|second|marker": TEXT, "number|niche|agreement": NUMBER, "is_share": FLAG},
+        "definitions",
+    ),
+    "patient_values": _shared(_PATIENT | {"number|value": NUMBER}, "measurements"),
+    "sample_values": _shared({"sample": SAMPLE, "number|value": NUMBER}, "sample-measurements"),
+    "niches": _shared({"niche|share": NUMBER, "name|cell_type": TEXT}, "niches"),
+    "places": _shared({"sample": SAMPLE, "cell": CELL, "niche|zone": NUMBER}),
+    "map": _shared(_PATIENT | {"cluster": TEXT, "umap_[12]": NUMBER}),
+    "screen": _shared(
+        {"family|measurement|class": TEXT, "effect|ci_low|ci_high|p|q|p_adjusted|patients|finding": NUMBER}
+        | {"is_picked": FLAG},
+        "screen",
+    ),
+    "screened": _shared(_PATIENT),
+    "tests": _shared({"test|note": TEXT, "p|measurements": NUMBER}, "screen-tests"),
+    "cell_clusters": _shared({"sample": SAMPLE, "cell": CELL, "cluster|umap_[12]": NUMBER}),  # a sample has a place
+    "cluster_profiles": _shared({"cluster|cells|level": NUMBER, "proposed|marker": TEXT}, "cell-clusters"),
+}
+
 SECTIONS: Specs = {
     "sections": _shared(
         _PATIENT

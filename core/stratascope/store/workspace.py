@@ -130,10 +130,10 @@ class Workspace:
                 write_whole(run.path.with_name(_AWAITING), cohort.identity)
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 run.path.parent.rename(folder)
-            if isinstance(cohort, Cohort) and cohort.version:
-                additions = self.folder / cohort.beside("additions").relative_to(draft.folder)
-                additions.parent.mkdir(parents=True, exist_ok=True)
-                cohort.beside("additions").rename(additions)
+            for beside in map(cohort.beside, ("additions", "derived")) if isinstance(cohort, Cohort) else ():
+                if beside.exists():
+                    (folder := self.folder / beside.relative_to(draft.folder)).parent.mkdir(parents=True, exist_ok=True)
+                    beside.rename(folder)
             place(cohort.path, target)
             for folder in moved:
                 (folder / _AWAITING).unlink()
@@ -172,7 +172,7 @@ class Workspace:
         for run in self.all_runs(name):
             self.delete_run(run)
         cohort.path.unlink()  # first, so that it never shows without its additions
-        for beside in ("groups", "underlays", "additions") if isinstance(cohort, Cohort) else ():
+        for beside in ("groups", "underlays", "additions", "derived") if isinstance(cohort, Cohort) else ():
             shutil.rmtree(self.folder / beside / name, ignore_errors=True)
         if isinstance(cohort, Sections):
             with self.adding_images():

@@ -34,7 +34,7 @@ def workspace_to_change() -> Workspace:
 
 def stop_unless_may_change() -> None:
     if not may_change():
-        stop_with("You may view here, but not start jobs or change anything.", "overview", "See the results")
+        stop_with("You may view here, but not start jobs or change anything.", "findings", "See the results")
 
 
 def show_account() -> None:

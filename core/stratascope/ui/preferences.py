@@ -1,4 +1,4 @@
-"""Changing what a cohort keeps: its compartments, its colours and its unit of length."""
+"""Changing what a cohort keeps: its compartments, its colours, its unit of length and its ratios."""
 
 from typing import Any
 
@@ -72,3 +72,13 @@ def appearance(cohort: Cohort) -> None:
                 name = st.selectbox("Cell type to colour", types)
                 st.session_state["type-colour"] = type_colours(cohort)[types.index(name)]
                 st.color_picker("Colour", key="type-colour", on_change=set_colour, args=(name,))
+
+
+def ratios(cohort: Cohort) -> None:
+    """A control to add a ratio of two cell types to the measurements."""
+    if may_change():
+        with st.popover("Add a ratio", icon=":material/percent:"):
+            pair = [st.selectbox(label, cohort.cell_types, None) for label in ("The number of", "Over the number of")]
+            st.button(
+                "Add the ratio", disabled=None in pair, on_click=_change, args=(cohort,), kwargs={"ratios": [pair]}
+            )

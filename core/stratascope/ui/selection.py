@@ -152,7 +152,7 @@ def open_run(run_id: str, page: str | None = None) -> None:
     for label, run in _list_runs().items():
         if run.id == run_id:
             turn_to(run.cohort.name, label)
-            st.session_state["go_to"] = f"pages/{page or ('overview' if isinstance(run, Run) else 'expression')}.py"
+            st.session_state["go_to"] = f"pages/{page or ('findings' if isinstance(run, Run) else 'expression')}.py"
 
 
 def choose_run(label: str, runs: Mapping[str, Run | ExpressionRun]) -> str:

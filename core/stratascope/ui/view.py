@@ -7,15 +7,18 @@ import pandas as pd
 import streamlit as st
 
 from stratascope.data.outcomes import Outcome
+from stratascope.figures.tissue import Layers
+from stratascope.selection.divisions import measured_columns
 from stratascope.selection.filters import Facets, Filtered
 from stratascope.selection.origins import inflation_of
 from stratascope.stats.significance import INFLATION, Inflation, strictest
 from stratascope.store.cohort import Cohort
-from stratascope.store.groups import Group, saved_groups
+from stratascope.store.derived import Measurements
+from stratascope.store.groups import Group, Origin, saved_groups
 from stratascope.store.run import Run
 from stratascope.ui.selection import labelled_runs, shown_cohort, shown_run
 from stratascope.ui.training import offer_training
-from stratascope.ui.widgets import plain, stop_with
+from stratascope.ui.widgets import choose_many, plain, stop_with
 
 
 def filters() -> list[str]:
@@ -49,10 +52,24 @@ def groups_of(cohort: Cohort) -> dict[str, Group]:
     return saved_groups(cohort) | session_groups(cohort)
 
 
+def pinned() -> list[str]:
+    """The measurements that every page treats as columns."""
+    return st.session_state.get("measured", [])
+
+
+def _pick_measured(measurements: Measurements | None) -> pd.DataFrame:
+    if measurements:
+        with st.sidebar:
+            hint = "To group, filter and colour by, and to light up in the tissue."
+            names = measurements.catalogue.index
+            choose_many("Measurements", names, "measured", placeholder="None", help=hint, persist_state="session")
+    return measured_columns(measurements, pinned())
+
+
 def apply_filters(cohort: Cohort, run: Run | None) -> tuple[Facets, Filtered]:
     """Also shows the count of patients left."""
     saved = saved_groups(cohort, report=lambda problem: st.sidebar.warning(plain(problem)))
-    facets = Facets.of(cohort, run, saved | session_groups(cohort))
+    facets = Facets.of(cohort, run, saved | session_groups(cohort), _pick_measured(Measurements.current(cohort)))
     filtered = facets.apply(filters())
     left, every = len(filtered.ids), len(facets.table)
     with st.container(key="count", horizontal=True, vertical_alignment="center", gap="small"):
@@ -91,6 +108,30 @@ class View:
     @cached_property
     def clinical(self) -> pd.DataFrame:
         return self.cohort.clinical.loc[self.ids]
+
+    @cached_property
+    def measurements(self) -> Measurements | None:
+        return Measurements.current(self.cohort)
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The measurements that are chosen in the sidebar."""
+        return self.facets.table.loc[
+            self.ids, [name for name in pinned() if self.measurements and name in self.facets.table]
+        ]
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """Those and the clinical columns."""
+        return self.measured.join(self.clinical, rsuffix=" (clinical)")
+
+    def origin_of(self, column: str) -> Origin:
+        """Of groups that are cut from one of `columns`."""
+        return self.facets.origins[column] if column in self.measured else Origin((column,))
+
+    @property
+    def layers(self) -> Layers:
+        return Layers(self.cohort, self.run, self.measurements, list(self.measured))
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,11 @@ _LINKED = (
     "type",
     "touching",
     "tab",
+    "outcome",
+    "measurement",
+    "measured",
+    "niche",
+    "screen",
 )
 _can_save = cache(can_save)
 
@@ -108,7 +113,8 @@ def take_linked_choices() -> None:
 
 def link(page: str, label: str, **choices: Any) -> None:
     """To another page, with the same cohort, run and filters. `label` is Markdown."""
-    kept = {key: value for key in ("cohort", "run", "filter") if (value := st.session_state.get(key))}  # for a new tab
+    shared = [key for key in ("cohort", "run", "filter", "measured") if key not in choices]
+    kept = {key: value for key in shared if (value := st.session_state.get(key))}  # for a new tab
     st.page_link(
         f"pages/{page}.py", label=label, icon=":material/arrow_forward:", query_params=kept | _address(choices)
     )

@@ -1,5 +1,7 @@
 """Add to a cohort without importing it again."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -38,17 +40,24 @@ def _put_addition(writer: Writer, cohort: Cohort, data: Any, options: ImportOpti
     return put_columns(writer, cohort, table, options)
 
 
+@contextmanager
+def writing_addition(workspace: Workspace, cohort: Cohort) -> Iterator[Writer]:
+    """The cohort's next version, unless another has come between."""
+    with writing(cohort.addition_path(cohort.version + 1), workspace.folder, Addition.TABLES) as writer:
+        yield writer
+        now = workspace.cohort(cohort.name)
+        if (now.identity, now.version) != (cohort.identity, cohort.version):
+            raise InputError(f"The cohort '{cohort.name}' was changed while this ran. Try again.")
+
+
 def add_columns(workspace: Workspace, name: str, data: Any, options: ImportOptions) -> list[str]:
     """`data` is a table by patient or by cell; or None, to name outcomes or covariates among the present columns."""
     if data is None and not (options.survival or options.survival_dates or options.labels or options.covariates):
         raise InputError("There is nothing to add: give a table, or name an outcome or covariates.")
     cohort = workspace.cohort(name)
-    with writing(cohort.addition_path(cohort.version + 1), workspace.folder, Addition.TABLES) as writer:
+    with writing_addition(workspace, cohort) as writer:
         notes = _put_addition(writer, cohort, data, options)
         writer.meta["notes"] = cohort.meta["notes"] + notes
-        now = workspace.cohort(name)
-        if (now.identity, now.version) != (cohort.identity, cohort.version):
-            raise InputError(f"The cohort '{name}' was changed while this ran. Try again.")
     return notes + [
         f"Warning: {caution}" for caution in workspace.cohort(name).cautions if caution not in cohort.cautions
     ]

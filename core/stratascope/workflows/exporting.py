@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from stratascope.errors import InputError, some
+from stratascope.progress import Progress
 from stratascope.sharing.pseudonyms import key_table
 from stratascope.stats.markers import marker_means
 from stratascope.store.cohort import Cohort
+from stratascope.store.derived import CellClusters, Derived, Screen
 from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from anndata import AnnData
 
 KEY = "key"  # to the pseudonyms
-TABLES = (*exported(Cohort.TABLES), *exported(Run.TABLES))
+TABLES = (*exported(Cohort.TABLES), *exported(Derived.TABLES), *exported(Run.TABLES))
 
 
 def _patients(cohort: Cohort) -> pd.DataFrame:
@@ -78,8 +80,34 @@ def run_table(run: Run, name: str) -> Iterator[pd.DataFrame]:
         yield run.table(stored)
 
 
+def _derived(cohort: Cohort, table: str, progress: Progress) -> Iterator[pd.DataFrame]:
+    """Of the newest screen, of the last phenotyping, or of the measurements, which are made if need be."""
+    if table in ("screen", "tests"):
+        if not (screens := Screen.all_of(cohort)):
+            raise InputError(f"The cohort '{cohort.name}' has had no screen. Run `stratascope screen` first.")
+        return iter([screens[-1].table(table).drop(columns="is_picked", errors="ignore")])
+    if table == "cluster_profiles":
+        if (clusters := CellClusters.find(cohort, CellClusters.NAME)) is None:
+            raise InputError(f"The cells of '{cohort.name}' have no clusters. Run `stratascope phenotype` first.")
+        return iter([clusters.table(table)])
+    from stratascope.workflows.measuring import measure_cohort  # slow to import, and no other table needs it
+
+    measurements = measure_cohort(cohort, progress)
+    if not measurements.has(table):
+        raise InputError("Niches need at least two cell types.")
+    columns = {
+        "catalogue": ["family", "measurement", "definition", "agreement"],
+        "niches": ["name", "cell_type", "share"],
+    }
+    return iter([measurements.table(table)[columns[table]]]) if table in columns else measurements.rows(table)
+
+
 def export_table(
-    workspace: Workspace, cohort_name: str, name: str, run_id: str | None = None
+    workspace: Workspace,
+    cohort_name: str,
+    name: str,
+    run_id: str | None = None,
+    progress: Progress = lambda share, message: None,
 ) -> Iterator[pd.DataFrame]:
     """A table in pieces, in a fixed row order."""
     if name == KEY:
@@ -88,11 +116,13 @@ def export_table(
         return section_table(workspace, cohort_name, name, run_id)
     cohort = workspace.cohort(cohort_name)
     if name not in TABLES:
-        raise InputError(f"There is no table '{name}'. There are {some([*TABLES, KEY], 20)}.")
+        raise InputError(f"There is no table '{name}'. There are {some([*TABLES, KEY], 40)}.")
     if name == "cells" and cohort.samples.empty:
         raise InputError(f"The cohort '{cohort_name}' has no cells.")
     if name in ("patients", "cells"):
         return iter([_patients(cohort)]) if name == "patients" else _cells(cohort)
+    if table := exported(Derived.TABLES).get(name):
+        return _derived(cohort, table, progress)
     return run_table(workspace.run(cohort_name, run_id), name)
 
 

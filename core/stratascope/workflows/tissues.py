@@ -13,6 +13,7 @@ from stratascope.data.tissue import Features, Image, StoredImage, Tissue, in_chu
 from stratascope.errors import counted, some
 from stratascope.evaluation.parallel import is_on_cluster, streamed
 from stratascope.progress import Done
+from stratascope.spatial.patches import build_image
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import scratch_in
 
@@ -38,8 +39,6 @@ def usable_samples(cohort: Cohort, min_cells: int) -> tuple[pd.DataFrame, pd.Ind
 
 def read_images(cohort: Cohort, samples: pd.Index, features: Features) -> Iterator[Image]:
     """The features' types need not be the cohort's own: cells of any other get the code -1."""
-    from stratascope.spatial.patches import build_image  # squidpy takes seconds to import; refusals come before that
-
     code_of = {name: code for code, name in enumerate(features.types)}
     codes = np.array([*(code_of.get(name, -1) for name in cohort.cell_types), -1], np.int32)
     for rows in in_chunks(cohort.samples.loc[samples, "cells"].to_numpy(), _CELLS_A_READ):

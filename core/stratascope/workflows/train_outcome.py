@@ -17,7 +17,7 @@ from stratascope.models import registry
 from stratascope.models.base_settings import OutcomeSettings
 from stratascope.models.registry import Estimator
 from stratascope.progress import Progress, stage
-from stratascope.readers.copies import copies_within, describe_copies
+from stratascope.readers.copies import refuse_copies
 from stratascope.readers.values import need_column
 from stratascope.selection.divisions import in_order
 from stratascope.spatial import clustering
@@ -50,15 +50,6 @@ def _folds(
     return folds
 
 
-def _refuse_copies(cohort: Cohort) -> None:
-    """Imports of format 1 did not look for them."""
-    if not cohort.meta.get("free_of_copies") and len(copies := copies_within(cohort).query("not is_harmless")):
-        raise InputError(
-            f"{describe_copies(copies)} A model would be tested on tissue that it trained on. Import the cohort "
-            "again, with --copies first."
-        )
-
-
 @one_thread_each()
 def train(
     workspace: Workspace,
@@ -79,7 +70,7 @@ def train(
         raise InputError(" ".join([str(error), *notes])) from error
     if not isinstance(outcome, estimator.spec.outcomes):
         raise InputError(f"The model '{estimator.name}' cannot be fitted to an outcome such as '{info.name}'.")
-    _refuse_copies(cohort)
+    refuse_copies(cohort)
     covariates = covariate_table(cohort.clinical.loc[patient_ids], cohort.meta["covariates"], info.columns)
     splits = [_folds(cohort, patient_ids[known], outcome, settings, repeat) for repeat in range(settings.repeats)]
     if unknown := len(patient_ids) - len(known):

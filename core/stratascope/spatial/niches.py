@@ -1,0 +1,46 @@
+"""Niches: k-means clusters of the cell types around each cell (Schürch and others, 2020)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from stratascope.spatial.point_patterns import Pattern
+
+NICHES = 10
+WINDOW = 10  # cells
+_NAMING_SHARE = 0.12
+_NAMING_TYPES = 3
+
+
+@dataclass(frozen=True)
+class Niches:
+    make_up: np.ndarray  # [niches, types]: the centres, commonest niche first. The last type is cells of no type
+
+    @classmethod
+    def fit(cls, windows: sparse.csr_array) -> Self:
+        """On `Pattern.windows` of a sample of the cohort's cells."""
+        from sklearn.cluster import KMeans
+
+        distinct, counts = np.unique(windows.toarray().round(6), axis=0, return_counts=True)
+        fitted = KMeans(min(NICHES, len(distinct)), n_init=4, random_state=0).fit(distinct, sample_weight=counts)
+        return cls(fitted.cluster_centers_[np.argsort(-np.bincount(fitted.labels_, counts), kind="stable")].clip(0))
+
+    def __len__(self) -> int:
+        return len(self.make_up)
+
+    def assign(self, pattern: Pattern) -> np.ndarray:
+        """Each cell's niche."""
+        windows = pattern.windows(np.arange(len(pattern.xy)), WINDOW)
+        return ((self.make_up**2).sum(axis=1) - 2 * (windows @ self.make_up.T)).argmin(axis=1)
+
+    def names(self, types: Sequence[str]) -> list[str]:
+        """Such as 'Niche 3 (B cells 78%)', by the types that make up most of each."""
+        names, types = [], [*types, "no type"]
+        for number, shares in enumerate(self.make_up, 1):
+            first, *others = np.argsort(-shares, kind="stable")[:_NAMING_TYPES]
+            main = [first, *(code for code in others if shares[code] >= _NAMING_SHARE)]
+            names.append(f"Niche {number} ({', '.join(f'{types[code]} {shares[code]:.0%}' for code in main)})")
+        return names
