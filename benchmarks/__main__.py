@@ -1,12 +1,13 @@
 """Run every benchmark."""
 
-from benchmarks import expression, null_cohorts, planted_signals, real_cohorts, scale
+from benchmarks import expression, null_cohorts, planted_signals, real_cohorts, scale, screens
 from benchmarks.cohorts import DATA
 from benchmarks.speed import __main__ as speed
 
 for benchmark in (speed, scale, planted_signals, null_cohorts):
     benchmark.main()
 if DATA.is_dir():
+    screens.main()
     real_cohorts.main()
     expression.main()
 else:

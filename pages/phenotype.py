@@ -95,7 +95,10 @@ if said := st.session_state.pop("retyped", None):
 if clusters:
     levels = cluster_levels(clusters, cohort)
     st.caption("Each marker's mean in each cluster, from 0 in its lowest cluster to 1 in its highest.")
-    chart(heatmap(levels.iloc[:, :MAX_MARKERS_DRAWN], "Level", is_signed=False), levels.reset_index(), "clusters")
+    drawn = levels.iloc[:, :MAX_MARKERS_DRAWN].sort_index(
+        key=lambda names: names.str.partition(": ").get_level_values(2)
+    )
+    chart(heatmap(drawn.T, "Level", is_signed=False), levels.reset_index(), "clusters")
 left, right = st.columns(2)
 if clusters:
     with left:

@@ -118,7 +118,7 @@ def test_covariates_are_the_runs_own_and_do_not_carry_over(viewer, study):
     with_scores(study, "second", covariates=["age"])
     with serving(study.workspace.folder) as url:
         assert "alike in age and response" in viewer.open(f"{url}/stratification").choose("Adjust for", "response").text
-        assert "alike in stage," in viewer.choose("Cohort", "first").text
+        expect(viewer.choose("Cohort", "first").main).to_contain_text("alike in stage,")
 
 
 def test_pages_use_the_covariates_of_the_evaluation(trained):

@@ -1,5 +1,6 @@
 """A screen's effects, and the measurements that carry them."""
 
+import textwrap
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from stratascope.figures.accuracy import intervals_plot
 from stratascope.figures.markers import volcano
 from stratascope.figures.patients import distribution
 from stratascope.figures.survival import small_curves
+from stratascope.figures.theme import texts
 from stratascope.figures.tissue import LIT, Layers, Overlays, tissue_plot
 from stratascope.results.measured import halves, value_text
 from stratascope.results.screens import ratio_name
@@ -19,11 +21,13 @@ from stratascope.store.derived import Measurements, Screen
 
 FOREST_ROWS = 20
 _CARD_PIXELS = 220
+_TITLE_WIDTH = 48
 
 
 def boxes(measurements: Measurements, values: pd.Series, groups: pd.Series) -> go.Figure:
     """One measurement by group."""
-    figure = distribution(values, groups, "")
+    title = "<br>".join(texts(textwrap.wrap(str(values.name), _TITLE_WIDTH)))
+    figure = distribution(values, groups, "").update_yaxes(title=title)
     return figure.update_yaxes(tickformat=".3~%") if measurements.catalogue.at[values.name, "is_share"] else figure
 
 
@@ -33,7 +37,7 @@ def finding_figure(screen: Screen, values: pd.Series) -> go.Figure:
     outcome = screen.cohort.outcome(screen.info, values.index)[1]
     if isinstance(outcome, Classes):
         classes = pd.Series(pd.Categorical.from_codes(outcome.label, outcome.names), values.index)
-        figure = boxes(screen.measurements, values, classes)
+        figure = boxes(screen.measurements, values, classes).update_yaxes(title=None)
     else:
         figure = small_curves(curves_by_group(halves(values), outcome), screen.info.unit)
     return figure.update_layout(height=_CARD_PIXELS)

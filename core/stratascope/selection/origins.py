@@ -19,7 +19,7 @@ from stratascope.store.groups import Group, Origin
 
 BY_OUTCOME = Withheld("the patients were chosen with their outcomes in sight")
 SEARCHED = Withheld("a cut-point that chose these patients may have been searched for")
-PICKED = Withheld("a screen picked this measurement from many by the outcome, so only the screen's p holds")
+PICKED = Withheld("a screen picked this measurement from many, by an outcome")
 REST = "Everyone else"
 
 

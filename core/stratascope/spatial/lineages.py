@@ -37,7 +37,9 @@ _IMMUNE = {
     "granulocyte": "Granulocyte",
     "mast": "Mast cell",
 }
-_OTHERS = {"keratin": "Tumour", "epithelial": "Tumour", "endothelial": "Endothelial", "SMA": "Fibroblast"}
+_EPITHELIAL = ("keratin", "epithelial")
+# Stroma is what has neither keratin nor CD45, since basal cells have SMA too, and leukocytes CD31.
+_STROMAL = {"endothelial": "Endothelial", "SMA": "Fibroblast"}
 
 
 def lineage_of(marker: str) -> str | None:
@@ -51,13 +53,18 @@ def lineage_of(marker: str) -> str | None:
 
 def _name(level: pd.Series) -> str:
     """`level` has each lineage's highest marker, from 0 in the lowest cluster to 1 in the highest."""
-    specific = level.filter([*_IMMUNE, *_OTHERS])
+    specific = level.filter([*_IMMUNE, *_EPITHELIAL, *_STROMAL])
     best = specific.idxmax() if specific.max() >= _LEAST_LEVEL else None
-    if best not in _IMMUNE and level.get("CD45", 0) > max(_CLEAR_LEVEL, specific.get(best, 0)):
+    if best in _STROMAL and level.get("keratin", 0) >= _CLEAR_LEVEL:
+        best = "keratin"
+    rival = specific.get(best, 0) if best in _EPITHELIAL else 0
+    if best not in _IMMUNE and level.get("CD45", 0) > max(_CLEAR_LEVEL, rival):
         immune = level.filter(list(_IMMUNE))
         best = immune.idxmax() if immune.max() >= _LEAST_LEVEL else "CD45"
-    if best in _OTHERS:
-        return _OTHERS[best]
+    if best in _EPITHELIAL:
+        return "Tumour"
+    if best in _STROMAL:
+        return _STROMAL[best]
     if best is None:
         return "Mesenchymal" if level.get("vimentin", 0) >= _CLEAR_LEVEL else UNASSIGNED
     if _IMMUNE.get(best) != "T cell":

@@ -21,6 +21,7 @@ from stratascope.stats.significance import LEVEL, batch_rows, indicators
 
 _VALUES_AT_ONCE = 4_000_000
 _TIES = 1e-5  # statistics this close differ only by rounding
+_SUM_AND_MAXIMUM_WEIGHTS = (1, 3)  # of those tried, the most powerful for an effect planted on one real measurement
 _PATIENTS_A_TERM = 5
 _MAX_CHOSEN_SHARES = 12
 _COMPOSITION_PENALTY = 1  # a share can part two classes perfectly
@@ -88,8 +89,9 @@ def _tail(null: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _joined(tails: np.ndarray) -> float:
-    """The p of the first row of p-values [draws, tests], by Cauchy's combination."""
-    combined = np.tan(np.pi * (0.5 - tails + 0.5 / len(tails))).mean(axis=1)
+    """The p of the first draw, by Cauchy's combination of p-values [sum and maximum, families, draws]."""
+    deviates = np.tan(np.pi * (0.5 - tails + 0.5 / tails.shape[2])).mean(axis=1)
+    combined = np.average(deviates, axis=0, weights=_SUM_AND_MAXIMUM_WEIGHTS)
     return float(_tail(combined, combined[:1])[0])
 
 
@@ -128,8 +130,8 @@ def screen(scores: np.ndarray, family: np.ndarray, null: Null, permutations: int
     )
     critical = np.quantile(by_maximum, 1 - np.quantile(least, LEVEL), axis=1)
     return Screened(
-        overall_p=_joined(tails.reshape(-1, permutations + 1).T),
-        family_p=np.array([_joined(own) for own in tails.transpose(1, 2, 0)]),
+        overall_p=_joined(tails),
+        family_p=np.array([_joined(tails[:, [number]]) for number in range(len(starts))]),
         statistic=statistic,
         p=reached / (permutations + 1),
         p_adjusted=_tail(-least, -within_family),

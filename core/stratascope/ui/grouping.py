@@ -7,6 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from stratascope.errors import InputError, counted
+from stratascope.selection.divisions import TISSUE_CLUSTER
 from stratascope.selection.filters import is_continuous, levels_of
 from stratascope.selection.origins import exclusive_groups
 from stratascope.store.cohort import Cohort
@@ -50,9 +51,11 @@ def pick_grouping(view: View, without: Sequence[str] = (), *, or_everyone: bool 
     """The model's groups, saved ones, or those of a clinical column other than the given ones."""
 
     def rank(name: str) -> tuple[bool, bool]:
-        """Survival's own columns make poor groups, and categories better ones than numbers."""
+        """Survival's own columns make poor groups, and named categories better ones than the rest."""
         is_survival = not view.cohort.survival_columns.isdisjoint(view.facets.origins[name].columns)
-        return is_survival and not view.facets.origins[name].models, is_continuous(view.facets.table[name])
+        return is_survival and not view.facets.origins[name].models, name == TISSUE_CLUSTER or is_continuous(
+            view.facets.table[name]
+        )
 
     offered = [*sorted(view.facets.groupable(without), key=rank), *([SAVED_GROUPS] if view.facets.saved else [])]
     if not offered and or_everyone:

@@ -35,7 +35,7 @@ def _boxes(
         inflation = Withheld("the groups were made from this measurement")
     batch = batches_for(origin, view.cohort, table.index)
     test = rank_test(table["group"].cat.codes.to_numpy(), table["value"], inflation, batch)
-    st.caption(plain(f"Kruskal-Wallis test: {test}, among {len(table):,} patients."))
+    st.caption(plain(f"Kruskal-Wallis test of {len(table):,} patients, {test}."))
     chart(boxes(measurements, table["value"].rename(values.name), table["group"]), table.reset_index(), key)
 
 
@@ -64,7 +64,8 @@ def against_outcome(view: View, measurements: Measurements, values: pd.Series) -
 
 
 def by_group(view: View, measurements: Measurements, values: pd.Series) -> None:
-    grouping = pick_grouping(view)
+    of_outcomes = [column for info in view.cohort.outcomes.values() for column in info.columns]
+    grouping = pick_grouping(view, without=of_outcomes, or_everyone=True)
     _boxes(view, measurements, values, grouping.groups, grouping.origin, "by-group")
 
 
@@ -94,8 +95,8 @@ def show_measurement(view: View, measurements: Measurements, name: str) -> None:
     if pd.notna(row["agreement"]):
         facts += f" Samples of one patient agree with an intraclass correlation of {row['agreement']:.2f}."
     st.markdown(plain(facts))
-    parts = [against_outcome] * bool(view.cohort.outcomes) + [by_group] * view.facets.can_group
-    if parts and len(values):
+    parts = [against_outcome, by_group] if view.cohort.outcomes else [by_group]
+    if len(values):
         for place, part in zip(st.columns(len(parts)), parts, strict=True):
             with place:
                 part(view, measurements, values)
