@@ -33,15 +33,13 @@ clusters = CellClusters.find(cohort, CellClusters.NAME)
 
 
 def change(label: str, edit: Callable[[Workspace, str], list[str]], *, disabled: bool = False) -> None:
-    """A button that changes the types before the page is drawn again."""
-
-    def apply() -> None:
+    """A button that changes the types, and draws the page again with what it did."""
+    if st.button(label, key=f"{label}-{cohort.version}", disabled=disabled):
         try:
             st.session_state["retyped"] = st.success, " ".join(edit(workspace_to_change(), cohort.name))
         except InputError as error:
             st.session_state["retyped"] = st.error, error
-
-    st.button(label, key=f"{label}-{cohort.version}", on_click=apply, disabled=disabled)
+        st.rerun()
 
 
 def start() -> None:
@@ -89,8 +87,6 @@ def restore() -> None:
 if may_change() and cohort.markers:
     start()
 watch_cohort(cohort, "phenotype")
-if said := st.session_state.pop("retyped", None):
-    said[0](plain(said[1]))
 
 if clusters:
     levels = cluster_levels(clusters, cohort)
@@ -119,12 +115,18 @@ with right if clusters else st.container():
 
 if may_change():
     st.header("Correct the types")
-    edits = {"Rename or merge": rename, "Name clusters": name_clusters, "Gate by a threshold": gate, "Undo": restore}
-    needs = cohort.cell_types, clusters, cohort.markers, cohort.labels
-    edit = edits[tabs([label for label, needed in zip(edits, needs, strict=True) if needed])]
+    edits = {
+        "Rename or merge": (rename, cohort.cell_types, "The cells have no types yet."),
+        "Name clusters": (name_clusters, clusters, "There are no clusters yet: find cell types first."),
+        "Gate by a threshold": (gate, cohort.markers, "The cells have no markers."),
+        "Undo": (restore, cohort.labels, "The types are still those of the import."),
+    }
+    edit, needed, lacking = edits[tabs(list(edits))]
     row, below = st.container(horizontal=True, vertical_alignment="bottom"), st.container()
     with row:
-        edit()
+        edit() if needed else st.caption(lacking)
+    if said := st.session_state.pop("retyped", None):
+        said[0](plain(said[1]))
 if cohort.cell_types:
     with st.container(horizontal=True, vertical_alignment="center"):
         compartments(cohort)

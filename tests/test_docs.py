@@ -40,6 +40,8 @@ def test_the_readme_then_sharing_and_python(command):
     said = follow(command, "README.md")
     assert "The tissue goes with the outcome 'os'" in said["train"]
     assert said["export"].startswith("patient_id,fold,score,cluster")
+    assert "Finding: " in said["screen"]
+    assert "Restored the imported" in follow(command, "docs/screen.md")["edit-types"]
     assert "with 1 run" in follow(command, "docs/sharing.md")["unpack"]
     assert command("subgroup", "received", "stage", "II")[1].startswith("patient_id,cluster")
     assert command("enrichment", "received")[1].startswith("type,neighbour,z")
@@ -59,6 +61,7 @@ def test_expression(command):
 def test_the_tutorial(command, shared_data):
     said = follow(command, "docs/tutorial.md", shared_data / "cohorts" / "schurch-crc")
     assert "restate" in said["import"]
+    assert "(B cells" in said["screen"]
     assert "Clinical columns: 'Group', 'Age', 'pT'" in said["report"]
 
 

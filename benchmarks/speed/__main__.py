@@ -7,7 +7,7 @@ import pandas as pd
 
 from benchmarks.common import show
 
-PARTS = ("spacey", "expression", "store", "pages")
+PARTS = ("spacey", "expression", "store", "screens", "pages")
 
 
 def main(*parts):

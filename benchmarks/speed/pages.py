@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from stratascope.api import Study
 
 from benchmarks.speed.cohorts import large, slides, trained
 from benchmarks.speed.timing import row
@@ -40,7 +41,7 @@ CLICK_TO_PAINT = """title => new Promise(done => {
     const finish = () => done((performance.now() - started) / 1000);
     check() })"""
 PAGES = ("Findings", "Cohort", "Groups", "Map", "Survival", "Markers", "Gallery", "Tissue", "Regions", "Calibration")
-PAGES += ("Evidence", "Stratification", "Patient", "Quality", "Runs")
+PAGES += ("Evidence", "Stratification", "Patient", "Quality", "Runs", "Measurements", "Niches", "Phenotype")
 
 
 def paint_times(viewer, title, away, rounds=5):
@@ -66,6 +67,7 @@ def plain_times(viewer):
 
 def rows():
     cohort, slide = trained(large()), trained(slides())
+    Study(cohort).screen("large")
     with viewing() as viewer:
         floor, every_cell = plain_times(viewer)
         with serving(cohort) as url:

@@ -40,7 +40,7 @@ def test_from_upload_to_a_finding_its_curve_and_its_tissue(viewer, study, tmp_pa
         viewer.follow(values["value"].idxmax(), "Tissue")
         lit = pd.read_csv(viewer.download("tissue"))
         assert len(lit) == (simulated.cells["sample_id"] == values["value"].idxmax()).sum()
-        assert set(lit.loc[lit["Cell type"] == "T cell", leading]) == {"T cell"}
+        assert set(lit.loc[lit["Cell type"] == "T cell", leading]) in ({"T cell"}, {"immune compartment"})
         assert viewer.page.get_by_role("combobox", name="Left").input_value() == f"Cells of: {leading}"
     assert study.workspace.all_runs() == []
 

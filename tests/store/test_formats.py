@@ -9,8 +9,9 @@ import pytest
 from stratascope.data.cautions import Caution, Code
 from stratascope.store import format_1
 from stratascope.store.groups import saved_groups
+from stratascope.store.run import Run
+from stratascope.store.tables import exported
 from stratascope.store.underlays import underlay_of
-from stratascope.workflows import exporting
 
 FORMATS = sorted((Path(__file__).parents[1] / "stored").iterdir())
 
@@ -36,7 +37,7 @@ def test_every_table_is_as_its_own_release_exported_it_and_reading_writes_nothin
     before = contents(opened(stored, kind, study, tmp_path).workspace.folder)
     with tarfile.open(stored / "exports.tar.xz") as archive:
         members = [member for member in archive if member.isfile() and member.name.startswith(kind)]
-        assert len(members) >= len(exporting.TABLES)
+        assert len(members) >= len(exported(Run.TABLES))
         for member in members:
             expected = pd.read_csv(archive.extractfile(member))
             found = pd.read_csv(io.StringIO(command("export", *Path(member.name).with_suffix("").parts[1:])[1]))

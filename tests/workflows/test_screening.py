@@ -82,7 +82,7 @@ def test_an_outcome_of_composition_is_not_one_of_arrangement(study):
 def test_with_no_finding_it_says_what_could_have_been_found(study):
     said = imported(study, small_cohort(kind="null")).screen("c", "survival", QUICK)
     assert said[0].startswith("No evidence")
-    assert "whose hazard ratio for one SD is about 2." in said[2]
+    assert "whose hazard ratio for one SD is about 1." in said[2]
 
 
 def test_a_known_batch_is_allowed_for_by_default(study):
@@ -129,7 +129,7 @@ def test_measurements_follow_neither_outcomes_nor_the_order_of_rows(study, tmp_p
 def test_a_screen_keeps_what_it_used_and_says_what_has_changed(study):
     simulated = small_cohort(patients=30)
     said = imported(study, simulated).screen("c", "survival", QUICK)
-    study.add_columns("c", simulated.clinical[["patient_id"]].assign(months=simulated.clinical["months"] + 9))
+    study.add_columns("c", simulated.clinical[["patient_id", "died"]].assign(months=simulated.clinical["months"] + 9))
     study.edit_types("c", renames={"T cell": "Lymphocyte"})
     assert "Share of Lymphocyte" in set(study.table("c", "measurements")["measurement"])
     (warning,) = set(study.findings("c")) - set(said)

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
-from scipy.special import ndtri
+from scipy.special import ndtri, softmax
 
 from stratascope.data.outcomes import Classes, Outcome, Survival
 from stratascope.stats.regression import fit_ridge, standardise
@@ -22,6 +22,7 @@ from stratascope.stats.significance import LEVEL, batch_rows, indicators
 _VALUES_AT_ONCE = 4_000_000
 _TIES = 1e-5  # statistics this close differ only by rounding
 _SUM_AND_MAXIMUM_WEIGHTS = (1, 3)  # of those tried, the most powerful for an effect planted on one real measurement
+_LEAST_VARIANCE = 0.05  # or one surprising patient would be all of the residuals
 _PATIENTS_A_TERM = 5
 _MAX_CHOSEN_SHARES = 12
 _COMPOSITION_PENALTY = 1  # a share can part two classes perfectly
@@ -46,19 +47,25 @@ class Null:
     basis: np.ndarray  # [patients, columns], orthonormal: what is allowed for
     residuals: np.ndarray  # [patients, outputs]; positive for an early event, or the class
     batch: np.ndarray
+    spread: np.ndarray  # [patients, 1]. A patient whose class the covariates all but settle says little of the tissue
 
     @classmethod
     def of(cls, outcome: Outcome, covariates: np.ndarray, batch: np.ndarray | None, penalty: float = 0.01) -> Self:
+        """With Pearson's residuals of classes, or the martingale residuals of survival."""
         batch = np.zeros(len(outcome), int) if batch is None else batch
         design = np.c_[covariates, indicators(batch)]
-        centre, spread = standardise(design)
-        weights, intercept = fit_ridge(standard := (design - centre) / spread, outcome, penalty)
-        residuals = -outcome.loss(standard @ weights + intercept)[1]
-        if isinstance(outcome, Classes) and outcome.outputs > 1:  # as in Pearson's chi-square
-            residuals /= np.sqrt(np.maximum(np.bincount(outcome.label, minlength=outcome.outputs), 1))
+        centre, scale = standardise(design)
+        weights, intercept = fit_ridge(standard := (design - centre) / scale, outcome, penalty)
+        fitted, spread = standard @ weights + intercept, np.ones((len(outcome), 1))
+        residuals = -outcome.loss(fitted)[1]
+        if isinstance(outcome, Classes):
+            chances = softmax(outcome.logits(fitted), axis=1)
+            spread = np.sqrt(np.maximum(1 - (chances**2).sum(axis=1, keepdims=True), _LEAST_VARIANCE))
+            sizes = np.bincount(outcome.label, minlength=len(outcome.names))[-outcome.outputs :]
+            residuals /= spread * np.sqrt(np.maximum(sizes, 1))
         # Measurements enter by rank, so they are also cleared of the covariates' ranks.
-        basis = orth(np.c_[standard, normal_scores(covariates), np.ones(len(batch))], 1e-8)
-        return cls(basis, residuals - basis @ (basis.T @ residuals), batch)
+        basis = orth(spread * np.c_[standard, normal_scores(covariates), np.ones(len(batch))], 1e-8)
+        return cls(basis, residuals - basis @ (basis.T @ residuals), batch, spread)
 
     @property
     def freedom(self) -> int:
@@ -66,7 +73,8 @@ class Null:
 
     def cleared(self, scores: np.ndarray) -> np.ndarray:
         """Columns less what is allowed for, at unit length."""
-        return _unit_columns(scores - self.basis @ (self.basis.T @ scores))
+        weighted = self.spread * scores
+        return _unit_columns(weighted - self.basis @ (self.basis.T @ weighted))
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """[count, patients, outputs]: the residuals permuted within batches."""
