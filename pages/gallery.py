@@ -10,9 +10,7 @@ from stratascope.figures.cohort import region_gallery
 from stratascope.figures.raster import Canvas, region_window, spacing_of
 from stratascope.figures.tissue import Layers
 from stratascope.results.regions import top_regions
-from stratascope.store.cohort import Cohort
 from stratascope.store.preferences import preferences_of
-from stratascope.store.run import Run
 from stratascope.ui.cached import cached
 from stratascope.ui.grouping import onward, pick_grouping
 from stratascope.ui.view import start_run_page
@@ -23,9 +21,8 @@ PIXELS = 300
 
 
 @cached
-def drawn(cohort: Cohort, run: Run, regions: pd.DataFrame, title: str, colours: Mapping[str, str]) -> dict[str, Any]:
+def drawn(layers: Layers, regions: pd.DataFrame, title: str, colours: Mapping[str, str]) -> dict[str, Any]:
     """`colours` are the cohort's, and here only so that a change draws it again."""
-    layers = Layers(cohort, run)
     cells, canvases, parts = layers.cells(regions["sample"], [title], "region"), [], []
     for region in regions.itertuples():
         own = cells[cells["sample"] == region.sample]
@@ -41,7 +38,7 @@ view = start_run_page("Gallery", "This page shows the regions that weigh most in
 run = view.run
 if not run.has("regions"):
     stop_with("This page needs cell or edge importance.", "import", "Load outputs")
-layers = Layers(view.cohort, run).columns
+layers = view.layers.columns
 with st.container(horizontal=True):
     grouping = pick_grouping(view)
     title = choose("Colour by", layers, "layer", index=list(layers).index("Cell type") if "Cell type" in layers else 0)
@@ -52,7 +49,7 @@ regions["caption"] = regions["sample_id"] + effects
 st.caption(
     "A region, outlined, is a patch of touching important cells. Each patient gives at most one. Click one to open it."
 )
-figure = go.Figure(drawn(view.cohort, run, regions, title, preferences_of(view.cohort).colours))
+figure = go.Figure(drawn(view.layers, regions, title, preferences_of(view.cohort).colours))
 table = regions.drop(columns=["sample", "caption"])
 for point in chart(figure, table, "gallery", on_select="rerun", selection_mode="points").selection.points:
     region = regions.iloc[point["customdata"]]

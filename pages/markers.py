@@ -4,6 +4,7 @@ import numpy as np
 import streamlit as st
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
+from stratascope.results.measured import niche_measurements
 from stratascope.stats.covariates import patient_batches
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
 from stratascope.stats.significance import NOT_HELD_OUT, SMALLEST_GROUP
@@ -51,8 +52,14 @@ else:
 if in_regions:
     profiles = profiles[profiles["important"]]
 
-of_markers = tabs((["Markers"] if cohort.markers else []) + (["Cell types"] if cohort.cell_types else [])) == "Markers"
-if of_markers:
+measurements = None if in_regions else view.measurements
+features = {
+    "Markers": cohort.markers,
+    "Cell types": cohort.cell_types,
+    "Niches": measurements and measurements.niche_names,
+}
+tab = tabs([label for label, present in features.items() if present])
+if of_markers := tab == "Markers":
     types = None
     if cohort.cell_types:
         with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -63,6 +70,9 @@ if of_markers:
                 ):
                     types = [code for code, name in enumerate(compartment_of) if name == within]
     values, unit = marker_means(profiles, cohort.markers, types), "Mean of {} over the patient's cells"
+elif measurements and tab == "Niches":
+    names = niche_measurements(measurements)
+    values, unit = measurements.by_patient(list(names.values())).set_axis(list(names), axis=1), "Share of cells in {}"
 else:
     values, unit = type_shares(profiles, cohort.cell_types), "Share of the patient's cells that are {}"
 
@@ -100,7 +110,7 @@ with right:
     chart(distribution(values[feature], groups, unit.format(feature)), points, "distribution")
 
 highest = values.loc[groups == group, feature].nlargest(EXAMPLES)
-samples, layer = cohort.samples_of(highest.index), f"Marker {feature}" if of_markers else "Cell type"
+samples, layer = cohort.samples_of(highest.index), f"Marker {feature}" if of_markers else tab.removesuffix("s")
 samples = samples.assign(own=cohort.sample_means(samples.index, feature) if of_markers else samples["cells"])
 best = samples.sort_values("own", ascending=False).drop_duplicates("patient_id").set_index("patient_id")["sample_id"]
 with st.container(horizontal=True, vertical_alignment="center", key="examples"):

@@ -25,7 +25,7 @@ MAX_PATIENTS_DRAWN = 300
 view = start_page("Measurements", "This page shows what can be measured in the tissue, with no model.")
 cohort = view.cohort
 with st.container(horizontal=True):
-    if cohort.cell_types:
+    if cohort.cell_types and may_change():
         compartments(cohort)
         ratios(cohort)
     appearance(cohort)

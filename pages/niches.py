@@ -2,7 +2,7 @@
 
 import streamlit as st
 from stratascope.figures.markers import heatmap
-from stratascope.results.measured import niche_make_up
+from stratascope.results.measured import niche_make_up, niche_measurements
 from stratascope.ui.access import may_change, workspace_to_change
 from stratascope.ui.measured import show_measurement
 from stratascope.ui.screening import need_measurements
@@ -22,8 +22,7 @@ drawn = make_up[make_up.max().nlargest(MAX_TYPES_DRAWN).index]
 drawn = drawn.iloc[:, drawn.to_numpy().argmax(axis=0).argsort(kind="stable")]
 chart(heatmap(drawn, "Share", is_signed=False), make_up.reset_index(), "make-up")
 
-shares = measurements.catalogue["niche"].dropna()
-names = {measurements.niche_names[number]: name for name, number in shares.astype(int).items()}
+names = niche_measurements(measurements)
 show_measurement(view, measurements, names[choose("Niche", names, "niche")])
 if may_change():
     with st.popover("Use the niches as cell types"):

@@ -26,7 +26,8 @@ if (info := run.info) is None:
     stop_with("These patients have no outcome, so the groups cannot be checked here.", "patient", "See each patient")
 patients, outcome = view.with_outcome()
 groups = risk_groups(run).loc[patients.index].cat.remove_unused_categories()
-offered = [name for name in view.clinical if name not in info.columns]
+clinical = view.adjustable(run.clinical)
+offered = [name for name in clinical if name not in info.columns]
 grid = run.survival().columns.to_numpy(float) if run.has("survival") else time_grid(outcome, info.unit)
 times = named_times(grid[usable_times(outcome, grid)], info.unit) if isinstance(outcome, Survival) else {}
 with st.container(horizontal=True):
@@ -34,7 +35,7 @@ with st.container(horizontal=True):
     years = choose_many("Survival at", times, "years", default=usual) if times else []
     adjusted_for = pick_covariates(view, offered)
 covariates, columns = (
-    covariate_table(run.clinical.loc[patients.index], adjusted_for, info.columns),
+    covariate_table(clinical.loc[patients.index], adjusted_for, info.columns),
     listed(adjusted_for),
 )
 batch, scores = patient_batches(run.cohort.samples, patients.index), run.outputs("score")[run.meta["model"]]

@@ -131,10 +131,8 @@ if tab == "Groups":
 elif tab == "Pairs":
     pairs()
 else:
-    offered = [name for name in view.columns if name not in (*info.columns, grouping.name)]
-    offered = [name for name in offered if not view.origin_of(name).untestable]
-    clinical = run.clinical if run and source is not cohort else cohort.clinical
-    clinical = view.measured.join(clinical, rsuffix=" (clinical)")
+    clinical = view.adjustable(run.clinical if run and source is not cohort else cohort.clinical)
+    offered = [name for name in clinical if name not in (*info.columns, grouping.name)]
     covariates = covariate_table(clinical.loc[groups.index], pick_covariates(view, offered), info.columns)
     term = groups.rename(cut or grouping.name)
     if "score" in view.patients and switch("Use the score itself, in place of the groups", "score"):

@@ -67,7 +67,11 @@ def test_a_measurement_serves_as_a_column_and_loses_its_plain_p_once_picked(trai
     with serving(trained.workspace.folder, "--read-only") as url, visiting(url) as visitor:
         assert "Log-rank test: p < 0.0001" in visitor.open(f"survival?{chosen}").text
         for page in ("cohort", "groups", "markers", "gallery", "map", "tissue", "measurements", "niches", "phenotype"):
-            assert visitor.open(f"{page}?{chosen}&colour={CONTACTS}&left=Zone&right=Niche").all("plotly_chart")
+            assert visitor.open(f"{page}?{chosen}&colour={CONTACTS}&left=Zone&right=Niche&layer=Niche").all(
+                "plotly_chart"
+            )
+        assert "with most Niche" in visitor.open("markers?cells=All cells&tab=Niches").text
+        assert CONTACTS in visitor.open(f"stratification?measured={CONTACTS}&adjust={CONTACTS}").text
         values = trained.table("small", "measurements").query("measurement == @CONTACTS")["value"]
         assert (
             f" {(values <= -1).sum()} of 60" in visitor.open(f"cohort?{chosen}&filter={CONTACTS} from -99 to -1").text

@@ -37,3 +37,9 @@ def niche_make_up(measurements: Measurements) -> pd.DataFrame:
 def leaves_in_order(rows: np.ndarray) -> np.ndarray:
     """An order for a heat map that puts alike rows together."""
     return leaves_list(linkage(rows, "average")) if len(rows) > 2 else np.arange(len(rows))
+
+
+def niche_measurements(measurements: Measurements) -> dict[str, str]:
+    """By niche, the name of the measurement of its share."""
+    numbers = measurements.catalogue["niche"].dropna().astype(int)
+    return {measurements.niche_names[number]: name for name, number in numbers.items()}

@@ -105,7 +105,7 @@ def leading_findings(screen: Screen) -> list[Finding]:
     for _, rows in groups:
         name, row = rows.index[0], rows.iloc[0]
         ratio, low, high = (
-            f"{own:,.0f}" if own >= 100 else f"{own:.2g}"
+            f"{own:,.0f}" if own >= 100 else f"{own:.3g}"
             for own in np.exp(row[["effect", "ci_low", "ci_high"]].astype(float))
         )
         evidence = (

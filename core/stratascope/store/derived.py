@@ -90,7 +90,7 @@ class Measurements(Derived):
         """Indexed by name."""
         return self.table("catalogue").set_index("measurement")
 
-    @property
+    @cached_property
     def niche_names(self) -> list[str]:
         return list(self.table("niches")["name"].unique()) if self.has("niches") else []
 

@@ -7,6 +7,7 @@ import pandas as pd
 import streamlit as st
 
 from stratascope.data.outcomes import Classes, Survival
+from stratascope.figures.tissue import Layers
 from stratascope.stats import cox, decisions, significance
 from stratascope.store.cohort import Cohort
 from stratascope.store.run import Run
@@ -19,6 +20,7 @@ def _kinds(table: pd.DataFrame) -> list[object]:
 _KEYS: dict[Any, Callable[[Any], Any]] = {
     Run: lambda run: str(run.path),
     Cohort: lambda cohort: (cohort.identity, cohort.version),
+    Layers: lambda layers: (layers.cohort, layers.run, layers.measurements and layers.measurements.name),
     Survival: lambda outcome: (outcome.time, outcome.event),
     Classes: lambda outcome: (outcome.label, outcome.names),
     pd.Index: lambda index: index.tolist(),

@@ -76,9 +76,6 @@ def appearance(cohort: Cohort) -> None:
 
 def ratios(cohort: Cohort) -> None:
     """A control to add a ratio of two cell types to the measurements."""
-    if may_change():
-        with st.popover("Add a ratio", icon=":material/percent:"):
-            pair = [st.selectbox(label, cohort.cell_types, None) for label in ("The number of", "Over the number of")]
-            st.button(
-                "Add the ratio", disabled=None in pair, on_click=_change, args=(cohort,), kwargs={"ratios": [pair]}
-            )
+    with st.popover("Add a ratio", icon=":material/percent:"):
+        pair = [st.selectbox(label, cohort.cell_types, None) for label in ("The number of", "Over the number of")]
+        st.button("Add the ratio", disabled=None in pair, on_click=_change, args=(cohort,), kwargs={"ratios": [pair]})

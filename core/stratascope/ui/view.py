@@ -129,6 +129,11 @@ class View:
         """Of groups that are cut from one of `columns`."""
         return self.facets.origins[column] if column in self.measured else Origin((column,))
 
+    def adjustable(self, clinical: pd.DataFrame) -> pd.DataFrame:
+        """This version of the clinical columns, and the chosen measurements that no screen has picked."""
+        unpicked = [name for name in self.measured if not self.origin_of(name).untestable]
+        return self.measured[unpicked].join(clinical, rsuffix=" (clinical)")
+
     @property
     def layers(self) -> Layers:
         return Layers(self.cohort, self.run, self.measurements, list(self.measured))
