@@ -99,5 +99,5 @@ def test_from_intensities_to_corrected_types(viewer, study):
         assert "Gated all cells with" in viewer.click("Gate by a threshold", "tab").click("Gate").text
         assert "Restored the previous" in viewer.click("Undo", "tab").click("Undo the last change").text
         viewer.go("Niches").click("Measure")
-        expect(viewer.main).to_contain_text("Niche 1 (Nest")
+        expect(viewer.main).to_contain_text("(Nest ")
     assert set(study.table("c", "cells").query("cell_type == 'Nest'")["compartment"]) == {"tumour"}

@@ -84,7 +84,8 @@ def screen_paragraph(screen: Screen) -> str:
     ]
     if adjusted := adjustment(screen):
         sentences.append(
-            f"To allow for {adjusted}, residuals were permuted (Freedman and Lane, 1983), on complete cases."
+            f"To allow for {adjusted}, residuals were permuted (Freedman and Lane, 1983) among complete cases of "
+            "like risk."
         )
     sentences += [
         "Each family's sum and maximum of squared statistics were joined by Cauchy's combination (Liu and Xie, 2020), "

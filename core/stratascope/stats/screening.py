@@ -3,7 +3,7 @@
 A measurement's statistic is its normal scores' squared correlation with the outcome's residuals. Each family gives the
 sum of these, for many small effects, and their maximum, for one large one. Cauchy's combination (Liu and Xie, 2020)
 joins their p-values, and is itself ranked among the same permutations. Without covariates every p is exact. With them,
-the residuals of a model of the covariates are permuted (Freedman and Lane, 1983).
+the residuals of a model of the covariates are permuted (Freedman and Lane, 1983), among patients of like risk.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from scipy.linalg import orth
-from scipy.special import ndtri, softmax
+from scipy.special import ndtri
 
 from stratascope.data.outcomes import Classes, Outcome, Survival
 from stratascope.stats.regression import fit_ridge, standardise
@@ -21,8 +21,9 @@ from stratascope.stats.significance import LEVEL, batch_rows, indicators
 
 _VALUES_AT_ONCE = 4_000_000
 _TIES = 1e-5  # statistics this close differ only by rounding
-_SUM_AND_MAXIMUM_WEIGHTS = (1, 3)  # of those tried, the most powerful for an effect planted on one real measurement
-_LEAST_VARIANCE = 0.05  # or one surprising patient would be all of the residuals
+MAXIMUM_WEIGHT = 3  # against the sum's 1. Of those tried, the most powerful for an effect planted on one measurement
+_PATIENTS_A_STRATUM = 8
+_MAX_STRATA = 8  # in a batch. Each costs as much as a patient
 _PATIENTS_A_TERM = 5
 _MAX_CHOSEN_SHARES = 12
 _COMPOSITION_PENALTY = 1  # a share can part two classes perfectly
@@ -40,32 +41,35 @@ def _unit_columns(matrix: np.ndarray) -> np.ndarray:
     return matrix / np.where(norms > 1e-8, norms, np.inf)
 
 
+def _of_like_risk(fitted: np.ndarray, batch: np.ndarray) -> np.ndarray:
+    """Each batch in strata by the fitted scores [patients, outputs], which set a residual's spread and skew."""
+    risk = pd.Series(fitted @ np.linalg.svd(fitted, full_matrices=False)[2][0]).round(9).groupby(batch)
+    sizes = risk.transform("size")
+    parts = (sizes / _PATIENTS_A_STRATUM).round().clip(1, _MAX_STRATA)
+    return pd.factorize(batch * _MAX_STRATA + (risk.rank() - 1) * parts // sizes)[0]
+
+
 @dataclass(frozen=True)
 class Null:
     """What the outcome is like if the tissue says nothing beyond the covariates and the batches."""
 
     basis: np.ndarray  # [patients, columns], orthonormal: what is allowed for
     residuals: np.ndarray  # [patients, outputs]; positive for an early event, or the class
-    batch: np.ndarray
-    spread: np.ndarray  # [patients, 1]. A patient whose class the covariates all but settle says little of the tissue
+    strata: np.ndarray  # a code for each patient: residuals change places only within one
 
     @classmethod
     def of(cls, outcome: Outcome, covariates: np.ndarray, batch: np.ndarray | None, penalty: float = 0.01) -> Self:
-        """With Pearson's residuals of classes, or the martingale residuals of survival."""
         batch = np.zeros(len(outcome), int) if batch is None else batch
         design = np.c_[covariates, indicators(batch)]
-        centre, scale = standardise(design)
-        weights, intercept = fit_ridge(standard := (design - centre) / scale, outcome, penalty)
-        fitted, spread = standard @ weights + intercept, np.ones((len(outcome), 1))
-        residuals = -outcome.loss(fitted)[1]
-        if isinstance(outcome, Classes):
-            chances = softmax(outcome.logits(fitted), axis=1)
-            spread = np.sqrt(np.maximum(1 - (chances**2).sum(axis=1, keepdims=True), _LEAST_VARIANCE))
-            sizes = np.bincount(outcome.label, minlength=len(outcome.names))[-outcome.outputs :]
-            residuals /= spread * np.sqrt(np.maximum(sizes, 1))
+        centre, spread = standardise(design)
+        weights, intercept = fit_ridge(standard := (design - centre) / spread, outcome, penalty)
+        residuals = -outcome.loss(standard @ weights + intercept)[1]
+        if isinstance(outcome, Classes) and outcome.outputs > 1:  # as in Pearson's chi-square
+            residuals /= np.sqrt(np.maximum(np.bincount(outcome.label, minlength=outcome.outputs), 1))
         # Measurements enter by rank, so they are also cleared of the covariates' ranks.
-        basis = orth(spread * np.c_[standard, normal_scores(covariates), np.ones(len(batch))], 1e-8)
-        return cls(basis, residuals - basis @ (basis.T @ residuals), batch, spread)
+        basis = orth(np.c_[standard, normal_scores(covariates), np.ones(len(batch))], 1e-8)
+        strata = _of_like_risk(standard @ weights, batch) if covariates.size else batch
+        return cls(basis, residuals - basis @ (basis.T @ residuals), strata)
 
     @property
     def freedom(self) -> int:
@@ -73,13 +77,12 @@ class Null:
 
     def cleared(self, scores: np.ndarray) -> np.ndarray:
         """Columns less what is allowed for, at unit length."""
-        weighted = self.spread * scores
-        return _unit_columns(weighted - self.basis @ (self.basis.T @ weighted))
+        return _unit_columns(scores - self.basis @ (self.basis.T @ scores))
 
     def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """[count, patients, outputs]: the residuals permuted within batches."""
-        order = np.tile(np.arange(len(self.batch)), (count, 1))
-        for rows in batch_rows(self.batch, len(self.batch)):
+        """[count, patients, outputs]: the residuals permuted within strata."""
+        order = np.tile(np.arange(len(self.strata)), (count, 1))
+        for rows in batch_rows(self.strata, len(self.strata)):
             order[:, rows] = rng.permuted(order[:, rows], axis=1)
         return self.residuals[order]
 
@@ -96,10 +99,10 @@ def _tail(null: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (len(null) - np.searchsorted(np.sort(null), values - _TIES * np.abs(values))) / len(null)
 
 
-def _joined(tails: np.ndarray) -> float:
+def _joined(tails: np.ndarray, maximum_weight: float) -> float:
     """The p of the first draw, by Cauchy's combination of p-values [sum and maximum, families, draws]."""
     deviates = np.tan(np.pi * (0.5 - tails + 0.5 / tails.shape[2])).mean(axis=1)
-    combined = np.average(deviates, axis=0, weights=_SUM_AND_MAXIMUM_WEIGHTS)
+    combined = np.average(deviates, axis=0, weights=(1, maximum_weight))
     return float(_tail(combined, combined[:1])[0])
 
 
@@ -114,7 +117,14 @@ class Screened:
     critical_z: float  # what a measurement of a middling family needs to pass that correction
 
 
-def screen(scores: np.ndarray, family: np.ndarray, null: Null, permutations: int, rng: np.random.Generator) -> Screened:
+def screen(
+    scores: np.ndarray,
+    family: np.ndarray,
+    null: Null,
+    permutations: int,
+    rng: np.random.Generator,
+    maximum_weight: float = 1,
+) -> Screened:
     """`scores` are `normal_scores` [patients, measurements], and `family` has their codes, in ascending order."""
     cleared, starts = null.cleared(scores).astype(np.float32), np.flatnonzero(np.diff(family, prepend=-1))
     statistic = null.statistics(cleared, null.residuals[None])[0]
@@ -138,8 +148,8 @@ def screen(scores: np.ndarray, family: np.ndarray, null: Null, permutations: int
     )
     critical = np.quantile(by_maximum, 1 - np.quantile(least, LEVEL), axis=1)
     return Screened(
-        overall_p=_joined(tails),
-        family_p=np.array([_joined(tails[:, [number]]) for number in range(len(starts))]),
+        overall_p=_joined(tails, maximum_weight),
+        family_p=np.array([_joined(tails[:, [number]], maximum_weight) for number in range(len(starts))]),
         statistic=statistic,
         p=reached / (permutations + 1),
         p_adjusted=_tail(-least, -within_family),

@@ -18,6 +18,7 @@ from stratascope.settings import ScreenSettings
 from stratascope.stats.covariates import complete_cases, covariate_design, covariate_table, patient_batches
 from stratascope.stats.effects import effects_per_sd
 from stratascope.stats.screening import (
+    MAXIMUM_WEIGHT,
     Null,
     Screened,
     beyond_composition,
@@ -68,7 +69,7 @@ class Question:
         return normal_scores(self.values[self.tested.index].to_numpy())
 
     def screened(self, permutations: int, rng: np.random.Generator) -> Screened:
-        return screen(self.scores, pd.factorize(self.tested)[0], self.null, permutations, rng)
+        return screen(self.scores, pd.factorize(self.tested)[0], self.null, permutations, rng, MAXIMUM_WEIGHT)
 
     def arrangement(self, permutations: int, rng: np.random.Generator) -> Test:
         """Whether where the cells lie goes with what the shares of the cell types leave unexplained."""
