@@ -21,7 +21,7 @@ $(UV):
 .venv/installed: requirements.txt pyproject.toml .python-version | $(UV)
 	@echo "Installing into .venv, once. On Linux that takes 7 GB, most of it for GPUs; TORCH=cpu leaves that part out."
 	$(UV) venv --clear .venv
-	$(UV) pip install --python .venv $(if $(TORCH),--torch-backend $(TORCH)) --editable ".[dev]"
+	$(UV) pip install --python .venv --compile-bytecode $(if $(TORCH),--torch-backend $(TORCH)) --editable ".[dev]"
 	touch $@
 
 # The browser tests use the system's Chromium, or else Playwright's own.

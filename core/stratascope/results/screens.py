@@ -73,7 +73,7 @@ def details(screen: Screen) -> list[str]:
             f"Four times in five, this cohort would show a measurement whose {ratio_name(screen)} for one SD is about "
             f"{np.exp(design['detectable']):,.1f} or more. Smaller effects may be there."
         )
-    elif not any(finding.is_firm for finding in leading_findings(screen)):
+    elif screen.results["p_adjusted"].min() >= LEVEL:
         lines.append("The evidence is spread over many measurements, and no single one survives the search.")
     if isinstance(reason := tests.at["arrangement", "note"], str):
         lines.append(f"Arrangement was not tested: {reason}.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from stratascope.spatial.point_patterns import Pattern
@@ -24,7 +25,8 @@ class Niches:
         """On `Pattern.windows` of a sample of the cohort's cells."""
         from sklearn.cluster import KMeans
 
-        distinct, counts = np.unique(windows.toarray().round(6), axis=0, return_counts=True)
+        kinds = pd.DataFrame(windows.toarray().round(6)).value_counts(sort=False).sort_index()
+        distinct, counts = kinds.index.to_frame().to_numpy(), kinds.to_numpy()
         fitted = KMeans(min(NICHES, len(distinct)), n_init=4, random_state=0).fit(distinct, sample_weight=counts)
         return cls(fitted.cluster_centers_[np.argsort(-np.bincount(fitted.labels_, counts), kind="stable")].clip(0))
 

@@ -109,8 +109,9 @@ class Pattern:
         targets = is_target[self.codes]
         if not targets.any():
             return np.zeros(self.types), np.zeros(self.types)
-        two_nearest = KDTree(self.xy[targets], balanced_tree=False).query(self.xy[rows], 2)[0]
-        distance = np.where(targets[rows], two_nearest[:, 1], two_nearest[:, 0])
+        tree, distance = KDTree(self.xy[targets], balanced_tree=False), np.empty(len(rows))
+        for own, rank in ((~targets[rows], 1), (targets[rows], 2)):  # a target's nearest is itself
+            distance[own] = tree.query(self.xy[rows[own]], [rank])[0][:, 0]
         weights = weights * np.isfinite(distance)
         totals = weights * np.nan_to_num(distance, posinf=0), weights
         return np.bincount(self.codes[rows], totals[0], self.types), np.bincount(

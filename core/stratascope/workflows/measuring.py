@@ -34,7 +34,7 @@ from stratascope.store.preferences import preferences_of
 MAP_COMPONENTS = 10
 MAP_RESOLUTION = 0.8
 _VALUES_A_READ = 2_000_000
-_CELLS_A_READ = 50_000
+_CELLS_A_READ = 25_000
 _MAX_CELLS_IN_THREADS = 600_000
 _WRITING_MEMORY = "400MB"
 _NO_GRAPH = Graph(np.zeros(1, np.int64), np.empty(0, np.int32))
