@@ -111,7 +111,10 @@ with right:
 
 highest = values.loc[groups == group, feature].nlargest(EXAMPLES)
 samples, layer = cohort.samples_of(highest.index), f"Marker {feature}" if of_markers else tab.removesuffix("s")
-samples = samples.assign(own=cohort.sample_means(samples.index, feature) if of_markers else samples["cells"])
+if measurements and tab == "Niches":
+    samples = samples.assign(own=measurements.by_sample([names[feature]])[names[feature]])
+else:
+    samples = samples.assign(own=cohort.sample_means(samples.index, feature) if of_markers else samples["cells"])
 best = samples.sort_values("own", ascending=False).drop_duplicates("patient_id").set_index("patient_id")["sample_id"]
 with st.container(horizontal=True, vertical_alignment="center", key="examples"):
     st.caption(plain(f"The samples of {group} with most {feature}:"), width="content")

@@ -241,6 +241,7 @@ def tissue_plot(
     size = float(np.clip(0.85 * spacing * panel_pixels / view.size.max(), 2.5, 16))
     data, images, shapes, legend_rows = list[dict[str, Any]](), [], list[dict[str, Any]](), 0
     layout = theme.panel_grid([panel.title for panel in panels], len(panels), gaps=(0.02, 0))
+    of_groups = {panel.title: panel for panel in panels if not pd.api.types.is_numeric_dtype(panel.values)}
     for number, panel in enumerate(panels):
         axes, scale, values = theme.axis_suffix(number), colour_scale(panel), panel.values.iloc[rows]
         in_view = replace(panel, values=values)
@@ -254,9 +255,13 @@ def tissue_plot(
         else:
             picture = data_address(canvas.paint(values, scale, outline, panel.palette))
             images.append(picture_at(view, picture, axes, opacity=overlays.opacity))
-        if scale or not legend_rows:
-            traces += key_traces(in_view, scale, (number + 0.1) / len(panels), 0.8 / len(panels))
-            legend_rows = legend_rows if scale else values.nunique() // 5 + 1
+        keys = key_traces(in_view, scale, (number + 0.1) / len(panels), 0.8 / len(panels))
+        if scale:
+            traces += keys
+        elif of_groups[panel.title] is panel:
+            heading = {"x": [None], "y": [None], "mode": "none", "name": f"<b>{theme.text(panel.title)}</b>"}
+            traces += [heading, *keys] if len(of_groups) > 1 else keys
+            legend_rows += values.nunique() // 5 + 1
         data += [trace | {"xaxis": f"x{axes}", "yaxis": f"y{axes}"} for trace in traces]
         shapes += [
             {"type": "path", "xref": f"x{axes}", "yref": f"y{axes}", "path": path, "opacity": 1}

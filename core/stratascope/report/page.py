@@ -15,6 +15,7 @@ from stratascope.report import screen_views, views
 from stratascope.report.methods import methods_paragraph, screen_paragraph
 from stratascope.results.findings import findings
 from stratascope.results.screens import screen_findings
+from stratascope.results.screens import title as screen_title
 from stratascope.settings import ShareOptions
 from stratascope.sharing.contents import write_contents
 from stratascope.sharing.packs import build
@@ -76,7 +77,8 @@ def write_report(cohort: Cohort, source: Run | None, target: str | Path, options
         )
         html = template.render(
             title=f"{name}: {run.title}" if run else name,
-            findings=[*map(screen_findings, screens), *([findings(run)] if run else [])],
+            findings={f"The screen of {screen_title(screen)}": screen_findings(screen) for screen in screens}
+            | ({"The model": findings(run)} if run else {}),
             pseudonymous=not options.keep_ids,
             exhibits=exhibits,
             methods=[*map(screen_paragraph, screens), *([methods_paragraph(run)] if run else [])],

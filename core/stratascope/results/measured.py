@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 from stratascope.store.derived import Measurements
 
 HALVES = ("Lower half", "Higher half")
+_UNITS = {"densities": " per mm²", "clustering": " µm", "distances": " µm"}
 
 
 def halves(values: pd.Series) -> pd.Series:
@@ -19,7 +20,8 @@ def halves(values: pd.Series) -> pd.Series:
 def value_text(measurements: Measurements, name: str, value: float) -> str:
     if measurements.catalogue.at[name, "is_share"]:
         return f"{value:.1%}" if value >= 0.001 or not value else f"{100 * value:.1g}%"
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    unit = _UNITS.get(measurements.catalogue.at[name, "family"], "")
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") + unit
 
 
 def ranked_samples(measurements: Measurements, name: str, samples: pd.DataFrame, *, highest: bool) -> pd.DataFrame:
