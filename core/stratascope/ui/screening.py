@@ -11,9 +11,9 @@ from stratascope.store.cohort import Cohort
 from stratascope.store.derived import Measurements, Screen
 from stratascope.ui.access import may_change
 from stratascope.ui.jobs import new_job, watch
-from stratascope.ui.training import settings_form
+from stratascope.ui.training import has_cells_and_outcome, settings_form
 from stratascope.ui.view import View
-from stratascope.ui.widgets import choose, link, stop_with
+from stratascope.ui.widgets import choose, stop_with
 
 
 def start_on_cohort(title: str, action: str, cohort: Cohort, **arguments: Any) -> None:
@@ -54,13 +54,7 @@ def pick_screen(cohort: Cohort) -> Screen | None:
 
 
 def screen_form(cohort: Cohort) -> None:
-    if cohort.samples.empty or not cohort.outcomes:
-        lacking = "cells" if cohort.samples.empty else "outcome"
-        st.caption(f"A screen needs cells and an outcome, and this cohort has no {lacking}.")
-        if may_change() and len(cohort.samples):
-            link("import", "Add an outcome", tab="More columns")
-        return
-    if not may_change():
+    if not (has_cells_and_outcome(cohort, "A screen") and may_change()):
         return
     with st.container(horizontal=True, vertical_alignment="bottom"):
         info = cohort.outcomes[st.selectbox("Outcome to screen", cohort.outcomes, width=220)]

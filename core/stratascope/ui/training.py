@@ -81,13 +81,20 @@ def _why_untrainable(cohort: Cohort, info: OutcomeInfo) -> str | None:
     return None
 
 
+def has_cells_and_outcome(cohort: Cohort, work: str) -> bool:
+    """Or else says which of them the work lacks."""
+    if len(cohort.samples) and cohort.outcomes:
+        return True
+    lacking = "cells" if cohort.samples.empty else "outcome"
+    st.caption(f"{work} needs cells and an outcome, and this cohort has no {lacking}.")
+    if may_change() and len(cohort.samples):
+        link("import", "Add an outcome", tab="More columns")
+    return False
+
+
 def offer_training(cohort: Cohort) -> None:
     """A button for each outcome that can be trained on, and the reason for each that cannot."""
-    if cohort.samples.empty or not cohort.outcomes:
-        lacking = "cells" if cohort.samples.empty else "outcome"
-        st.caption(f"Training needs cells and an outcome, and this cohort has no {lacking}.")
-        if may_change() and len(cohort.samples):
-            link("import", "Add an outcome", tab="More columns")
+    if not has_cells_and_outcome(cohort, "Training"):
         return
     reasons = {name: _why_untrainable(cohort, info) for name, info in cohort.outcomes.items()}
     for reason in filter(None, reasons.values()):
