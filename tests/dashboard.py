@@ -78,7 +78,8 @@ class Viewer:
         box.click()
         box.fill(option)
         self.page.get_by_role("option", name=option).first.click()
-        self.page.keyboard.press("Escape")
+        if label != "Cohort":  # that box closes by itself, and Escape would empty it
+            self.page.keyboard.press("Escape")
         return self.settle()
 
     def click(self, name, role="button"):

@@ -1,5 +1,6 @@
 """Each action happens once, to the thing that is shown; and each page is about the cohort that it names."""
 
+import re
 from dataclasses import replace
 
 import pyarrow
@@ -118,7 +119,12 @@ def test_covariates_are_the_runs_own_and_do_not_carry_over(viewer, study):
     with_scores(study, "second", covariates=["age"])
     with serving(study.workspace.folder) as url:
         assert "alike in age and response" in viewer.open(f"{url}/stratification").choose("Adjust for", "response").text
-        expect(viewer.choose("Cohort", "first").main).to_contain_text("alike in stage,")
+        assert "alike in stage," in viewer.choose("Cohort", "first").text
+        viewer.page.get_by_role("combobox", name="Cohort").first.click()
+        viewer.page.get_by_role("option", name="second").click()
+        viewer.page.keyboard.press("Escape")  # a second change, before the first is drawn
+        shown, used = re.search(r"Adjust for\s+(\w+).*alike in (\w+)", viewer.settle().text, re.DOTALL).groups()
+        assert shown == used
 
 
 def test_pages_use_the_covariates_of_the_evaluation(trained):

@@ -37,6 +37,8 @@ def pick_covariates(view: View, offered: list[str]) -> list[str]:
     )
     if st.session_state.get("adjusted", subject) != subject:
         st.session_state["adjust"] = own
+    elif "adjust" in st.session_state:  # a click in flight can bring back the old choice, which must then show too
+        st.session_state["adjust"] = [name for name in st.session_state["adjust"] if name in offered]
     st.session_state["adjusted"] = subject
     return choose_many("Adjust for", offered, "adjust", default=own, placeholder="Stage, grade or others")
 
