@@ -58,3 +58,6 @@ def rows():
     shutil.rmtree(large() / "derived", ignore_errors=True)
     taken, peak = stratascope(large(), "screen", "large")
     yield row("A first `screen` of 10 million cells", None, None, taken, f"peak {peak:.2f} GB")
+    with TemporaryDirectory() as folder:  # a copy, since other benchmarks need the imported types
+        taken, peak = stratascope(shutil.copytree(large(), f"{folder}/copy"), "phenotype", "large")
+    yield row("`phenotype` of the same", None, None, taken, f"peak {peak:.2f} GB")
