@@ -1,8 +1,8 @@
 """What in the tissue goes with outcome, whether that can be predicted, and what the cohort holds."""
 
 from itertools import batched
-from typing import Any
 
+import pandas as pd
 import streamlit as st
 from stratascope.figures.screens import finding_figure
 from stratascope.results import screens
@@ -11,7 +11,6 @@ from stratascope.results.screens import Finding
 from stratascope.store.cohort import Cohort
 from stratascope.store.derived import Screen
 from stratascope.store.run import Run
-from stratascope.ui.cached import cached
 from stratascope.ui.cohort_summary import outcome_summary, show_counts
 from stratascope.ui.screening import pick_screen, screen_form, watch_cohort
 from stratascope.ui.training import offer_training
@@ -63,17 +62,10 @@ def contents(cohort: Cohort) -> None:
         st.warning(plain(caution))
 
 
-@cached
-def drawn_findings(screen: Screen) -> list[tuple[Finding, dict[str, Any]]]:
-    findings = screens.leading_findings(screen)
-    values = screen.values([finding.measurement for finding in findings])
-    return [(finding, finding_figure(screen, values[finding.measurement]).to_dict()) for finding in findings]
-
-
-def card(screen: Screen, finding: Finding, figure: dict[str, Any], number: int) -> None:
+def card(screen: Screen, finding: Finding, values: pd.Series, number: int) -> None:
     st.badge("Finding" if finding.is_firm else "A lead only", color="green" if finding.is_firm else "gray")
     st.markdown(f"**{plain(finding.sentence)}**")
-    st.plotly_chart(figure, key=f"finding-{number}", config={"displayModeBar": False})
+    st.plotly_chart(finding_figure(screen, values), key=f"finding-{number}", config={"displayModeBar": False})
     st.caption(plain(finding.evidence))
     with st.container(horizontal=True, vertical_alignment="center"):
         if screen.is_current:
@@ -89,10 +81,12 @@ def card(screen: Screen, finding: Finding, figure: dict[str, Any], number: int) 
 
 
 def cards(screen: Screen) -> None:
-    for row in batched(enumerate(drawn_findings(screen)), 3, strict=False):
-        for place, (number, (finding, figure)) in zip(st.columns(3), row, strict=False):
+    findings = screens.leading_findings(screen)
+    values = screen.values([finding.measurement for finding in findings])
+    for row in batched(enumerate(findings), 3, strict=False):
+        for place, (number, finding) in zip(st.columns(3), row, strict=False):
             with place.container(border=True, height="stretch"):
-                card(screen, finding, figure, number)
+                card(screen, finding, values[finding.measurement], number)
 
 
 def screen_findings(screen: Screen) -> None:

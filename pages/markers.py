@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
-from stratascope.results.measured import niche_measurements
+from stratascope.results.measured import niche_measurements, ranked_samples
 from stratascope.stats.covariates import patient_batches
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
 from stratascope.stats.significance import NOT_HELD_OUT, SMALLEST_GROUP
@@ -112,10 +112,11 @@ with right:
 highest = values.loc[groups == group, feature].nlargest(EXAMPLES)
 samples, layer = cohort.samples_of(highest.index), f"Marker {feature}" if of_markers else tab.removesuffix("s")
 if measurements and tab == "Niches":
-    samples = samples.assign(own=measurements.by_sample([names[feature]])[names[feature]])
+    samples = ranked_samples(measurements, names[feature], samples, highest=True)
 else:
     samples = samples.assign(own=cohort.sample_means(samples.index, feature) if of_markers else samples["cells"])
-best = samples.sort_values("own", ascending=False).drop_duplicates("patient_id").set_index("patient_id")["sample_id"]
+    samples = samples.sort_values("own", ascending=False).drop_duplicates("patient_id")
+best = samples.set_index("patient_id")["sample_id"]
 with st.container(horizontal=True, vertical_alignment="center", key="examples"):
     st.caption(plain(f"The samples of {group} with most {feature}:"), width="content")
     for sample_id in best.reindex(highest.index).dropna():

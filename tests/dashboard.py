@@ -75,10 +75,11 @@ class Viewer:
 
     def choose(self, label, option):
         box = self.page.get_by_role("combobox", name=label).first
+        stays_open = box.evaluate("box => box.closest('[data-testid=stMultiSelect]') !== null")
         box.click()
         box.fill(option)
         self.page.get_by_role("option", name=option).first.click()
-        if label != "Cohort":  # that box closes by itself, and Escape would empty it
+        if stays_open:  # a box of one choice closes by itself, and Escape may empty it
             self.page.keyboard.press("Escape")
         return self.settle()
 

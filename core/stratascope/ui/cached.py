@@ -10,7 +10,6 @@ from stratascope.data.outcomes import Classes, Survival
 from stratascope.figures.tissue import Layers
 from stratascope.stats import cox, decisions, significance
 from stratascope.store.cohort import Cohort
-from stratascope.store.derived import Screen
 from stratascope.store.run import Run
 
 
@@ -22,7 +21,6 @@ _KEYS: dict[Any, Callable[[Any], Any]] = {
     Run: lambda run: str(run.path),
     Cohort: lambda cohort: (cohort.identity, cohort.version),
     Layers: lambda layers: (layers.cohort, layers.run, layers.measurements and layers.measurements.name),
-    Screen: lambda screen: str(screen.path),
     Survival: lambda outcome: (outcome.time, outcome.event),
     Classes: lambda outcome: (outcome.label, outcome.names),
     pd.Index: lambda index: index.tolist(),
