@@ -4,12 +4,13 @@ import shutil
 from tempfile import TemporaryDirectory
 
 import anndata
+import numpy as np
 import pandas as pd
 import squidpy
 from scipy import sparse
 from stratascope.api import Study
 from stratascope.spatial.delaunay import delaunay_graph
-from stratascope.spatial.point_patterns import contact_counts, expected_contacts
+from stratascope.spatial.point_patterns import Pattern
 
 from benchmarks.cohorts import DATA, import_real
 from benchmarks.speed.cohorts import large
@@ -39,8 +40,12 @@ def schurch():
 
         def ours():
             for types, graph in images:
-                contact_counts(graph, types.cat.codes.to_numpy(int), len(types.cat.categories))
-                expected_contacts(len(graph.pairs[0]), types.value_counts(sort=False).to_numpy(), len(types))
+                every = np.arange(len(types))
+                pattern = Pattern(
+                    np.empty((len(types), 2)), types.cat.codes.to_numpy(int), len(types.cat.categories), graph
+                )
+                by_type = pattern.membership(every, np.ones(len(every))).T
+                by_type @ pattern.contacts(every), by_type @ pattern.expected_contacts(every)
 
         theirs(tissues[:1])  # to compile
         baseline = seconds(lambda: theirs(tissues))

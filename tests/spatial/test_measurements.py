@@ -12,7 +12,7 @@ from skimage.filters import threshold_otsu
 from stratascope.api import ImportOptions
 from stratascope.spatial.lineages import lineage_of, propose_names
 from stratascope.spatial.panel import MarkerScale, otsu_threshold
-from stratascope.spatial.point_patterns import Pattern, contact_counts, expected_contacts
+from stratascope.spatial.point_patterns import Pattern
 from stratascope.spatial.zones import guess_compartment
 
 CORNERS = [[0, 0], [0, 300], [300, 0], [300, 300]]
@@ -34,21 +34,27 @@ def measured(study, *samples, table="measurements", by="patient_id"):
     return study.table("c", table).pivot(index=by, columns="measurement", values="value")
 
 
+def contact_counts(pattern, method=Pattern.contacts):
+    return np.eye(pattern.types)[pattern.codes].T @ method(pattern, np.arange(len(pattern.xy)))
+
+
 def test_contacts_and_their_sign_over_expected_are_squidpys():
     xy = scattered(600)
     pattern = Pattern(xy, (xy[:, 0] // 75 + np.random.default_rng(0).integers(2, size=600)).astype(int) % 3, 3)
     obs = pd.DataFrame({"type": pd.Categorical(pattern.codes.astype(str))}, np.arange(600).astype(str))
     tissue = anndata.AnnData(obs=obs, obsp={"spatial_connectivities": pattern.graph.matrix()})
     z, counts = squidpy.gr.nhood_enrichment(tissue, "type", n_perms=200, seed=0, copy=True, show_progress_bar=False)[:2]
-    assert pattern.contacts.tolist() == counts.tolist()
-    surplus = pattern.contacts - expected_contacts(len(pattern.graph.pairs[0]), pattern.counts, 600)
+    assert contact_counts(pattern).tolist() == counts.tolist()
+    surplus = counts - contact_counts(pattern, Pattern.expected_contacts)
     assert np.sign(surplus).tolist() == np.sign(z).tolist()
 
 
 def test_expected_contacts_are_the_mean_over_every_shuffle():
     pattern = Pattern(scattered(7), np.array([0, 0, 0, 1, 1, 2, 2]), 3)
-    every = [contact_counts(pattern.graph, np.array(order), 3) for order in permutations(pattern.codes)]
-    assert expected_contacts(len(pattern.graph.pairs[0]), pattern.counts, 7) == pytest.approx(np.mean(every, axis=0))
+    every = [
+        contact_counts(Pattern(pattern.xy, np.array(order), 3, pattern.graph)) for order in permutations(pattern.codes)
+    ]
+    assert contact_counts(pattern, Pattern.expected_contacts) == pytest.approx(np.mean(every, axis=0))
 
 
 def test_a_sample_by_hand(study):

@@ -73,10 +73,17 @@ class Features:
 
     markers: Sequence[str] = ()
     types: Sequence[str] = ()  # what `Image.cell_type` indexes
+    compartments: Sequence[str] = ()  # of each type; without any, they are guessed from the names
+    microns: float | None = None  # in one unit of the positions, if known
 
     @property
     def names(self) -> Sequence[str]:
         return self.markers or self.types
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        """The names of a model's inputs, where it takes the types beside the markers."""
+        return [*self.markers, *(f"Type {name}" for name in self.types)] if self.markers else self.types
 
 
 @dataclass(frozen=True)

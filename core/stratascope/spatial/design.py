@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from stratascope.data.tissue import Features, Image
-from stratascope.spatial.niches import WINDOW, Niches
+from stratascope.spatial.niches import WINDOW, Niches, windows
 from stratascope.spatial.panel import MarkerScale
 from stratascope.spatial.point_patterns import Pattern
-from stratascope.spatial.zones import COMPARTMENTS
+from stratascope.spatial.zones import COMPARTMENTS, guess_compartment
 
 ASSUMED_SPACING = 9  # microns from a cell to its nearest, where the unit is unknown
 _SAMPLED_CELLS = 30_000
@@ -35,7 +36,7 @@ def even_rows(count: int, wanted: int) -> np.ndarray:
 
 def pattern_of(image: Image, types: int, microns: float = 1) -> Pattern:
     codes = np.where(image.cell_type < 0, types, image.cell_type).astype(np.int64)
-    return Pattern((image.xy - image.xy.min(axis=0)) * microns, codes, types + 1)
+    return Pattern((image.xy - image.xy.min(axis=0)) * microns, codes, types + 1, image.graph)
 
 
 @dataclass(frozen=True)
@@ -56,61 +57,66 @@ class Glimpse:
             len(image), int(np.ceil(share * min(_SAMPLED_CELLS, _SAMPLED_VALUES / max(1, len(features.markers)))))
         )
         spacing = pattern.tree.query(pattern.xy[rows], [2])[0].ravel()
-        return cls(pattern.counts, pattern.windows(rows, WINDOW), image.values[valued], spacing)
+        around = windows(pattern.nearest_types(rows, WINDOW), pattern.types)
+        return cls(pattern.counts, around, image.values[valued], spacing)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Design:
     features: Features
-    populations: list[Population]  # compartments, then types from the commonest down
-    compartments: dict[str, Population]  # one that has a single type is that type's population
+    types: np.ndarray  # their codes, from the commonest down
+    compartment_of: np.ndarray  # for each type, a position in `COMPARTMENTS`
     microns: float  # in one unit of the positions
     is_unit_assumed: bool
-    niches: Niches | None
+    niche_make_up: np.ndarray  # as `Niches` has it; empty without two types
     markers: np.ndarray  # their numbers, from the most variable down
     thresholds: np.ndarray
-    ratios: Sequence[tuple[str, str]]  # chosen pairs of types or compartments
+    ratios: Sequence[tuple[str, str]] = ()  # chosen pairs of types or compartments
 
     @classmethod
-    def fit(
-        cls,
-        glimpses: Sequence[Glimpse],
-        features: Features,
-        compartment_of: Sequence[str],
-        microns: float | None,
-        ratios: Sequence[tuple[str, str]],
-    ) -> Self:
+    def fit(cls, glimpses: Sequence[Glimpse], features: Features, ratios: Sequence[tuple[str, str]] = ()) -> Self:
         counts = np.sum([glimpse.counts for glimpse in glimpses], axis=0)[:-1]
-        types = {
-            code: Population(features.types[code], (code,)) for code in np.argsort(-counts, kind="stable").tolist()
-        }
-        compartments = {}
-        for name in COMPARTMENTS[:-1]:
-            codes = tuple(code for code, own in enumerate(compartment_of) if own == name)
-            if codes:
-                compartments[name] = (
-                    Population(f"{name.lower()} compartment", codes, True) if codes[1:] else types[codes[0]]
-                )
-        populations = list(dict.fromkeys([*compartments.values(), *types.values()]))
-
         spacing = np.concatenate([glimpse.spacing for glimpse in glimpses])
         spacing = spacing[np.isfinite(spacing) & (spacing > 0)]
         assumed = ASSUMED_SPACING / float(np.median(spacing)) if len(spacing) else 1
-        niches = Niches.fit(sparse.vstack([glimpse.windows for glimpse in glimpses])) if len(types) > 1 else None
+        around = sparse.vstack([glimpse.windows for glimpse in glimpses])
         values = np.concatenate([glimpse.values for glimpse in glimpses])
         scale = MarkerScale.fit(values)
-        markers = np.argsort(-pd.DataFrame(scale(values)).var().fillna(0).to_numpy(), kind="stable")
+        compartments = features.compartments or map(guess_compartment, features.types)
         return cls(
-            features,
-            populations,
-            compartments,
-            microns or assumed,
-            not microns,
-            niches,
-            markers,
-            scale.thresholds(values),
-            ratios,
+            features=features,
+            types=np.argsort(-counts, kind="stable"),
+            compartment_of=np.array([COMPARTMENTS.index(name) for name in compartments], int),
+            microns=features.microns or assumed,
+            is_unit_assumed=not features.microns,
+            niche_make_up=Niches.fit(around).make_up if len(counts) > 1 else np.empty(0),
+            markers=np.argsort(-pd.DataFrame(scale(values)).var().fillna(0).to_numpy(), kind="stable"),
+            thresholds=scale.thresholds(values),
+            ratios=ratios,
         )
+
+    def _type(self, code: int) -> Population:
+        return Population(self.features.types[code], (code,))
+
+    @cached_property
+    def compartments(self) -> dict[str, Population]:
+        """One that has a single type is that type's population."""
+        found = {}
+        for number, name in enumerate(COMPARTMENTS[:-1]):
+            if codes := tuple(np.flatnonzero(self.compartment_of == number).tolist()):
+                found[name] = (
+                    Population(f"{name.lower()} compartment", codes, True) if codes[1:] else self._type(*codes)
+                )
+        return found
+
+    @cached_property
+    def populations(self) -> list[Population]:
+        """Compartments, then types from the commonest down."""
+        return list(dict.fromkeys([*self.compartments.values(), *map(self._type, self.types.tolist())]))
+
+    @property
+    def niches(self) -> Niches | None:
+        return Niches(self.niche_make_up) if self.niche_make_up.size else None
 
     def membership(self, populations: Sequence[Population]) -> np.ndarray:
         """0/1, [populations, a `Pattern`'s types]."""

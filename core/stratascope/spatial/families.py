@@ -1,25 +1,16 @@
-"""The measurements, family by family. None knows an outcome.
-
-Each is a numerator over a denominator. Both are summed over a patient's samples, and a denominator of 0 means missing:
-so a sample that lacks a type says nothing about that type's contacts, distances or markers.
-"""
+"""The measurements, family by family, as `terms` describes them. None knows an outcome."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
-from scipy import sparse
 
-from stratascope.data.tissue import Image
-from stratascope.spatial.design import Design, Population, pattern_of
+from stratascope.spatial.design import Design, Population
 from stratascope.spatial.niches import WINDOW
-from stratascope.spatial.point_patterns import Pattern, expected_contacts
-from stratascope.spatial.zones import zones
+from stratascope.spatial.terms import MARGIN_CONTACTS, Block, Catalogue, Measurement, Sample, Table, Term
 
 RADII = (15, 30, 60)  # microns
-MARGIN_CONTACTS = 3
 CONTACT_PRIOR = 5
 
 # Bounds, by the commonest populations and the most variable markers.
@@ -28,63 +19,22 @@ MAX_POPULATIONS = 14
 MAX_MARKERS_BY_POPULATION = 60
 MAX_COEXPRESSED = 20
 
-type Totals = tuple[np.ndarray, np.ndarray]
+_CELLS = Table(1, lambda _, rows: np.ones((len(rows), 1)), "cells")
 
 
-@dataclass(frozen=True)
-class Measurement:
-    name: str
-    # The cells that it is about, to be lit up in the tissue.
-    first: str | None = None
-    second: str | None = None
-    marker: str | None = None
-    niche: int | None = None
+def _everyone(design: Design) -> np.ndarray:
+    return np.ones((1, len(design.features.types) + 1))
 
 
-@dataclass(frozen=True)
-class Sample:
-    """One sample, with what several families need."""
-
-    image: Image
-    design: Design
-
-    @cached_property
-    def pattern(self) -> Pattern:
-        return pattern_of(self.image, len(self.design.features.types), self.design.microns)
-
-    @cached_property
-    def niche(self) -> np.ndarray | None:
-        return self.design.niches.assign(self.pattern) if self.design.niches else None
-
-    @cached_property
-    def zone(self) -> np.ndarray | None:
-        if (tumour := self.design.compartments.get("Tumour")) is None:
-            return None
-        return zones(self.pattern.graph, np.isin(self.pattern.codes, tumour.codes), MARGIN_CONTACTS)
-
-    def sums_by_type(self, values: np.ndarray) -> np.ndarray:
-        """[types, columns], of values [cells, columns]."""
-        cells = len(self.pattern.codes)
-        return (
-            sparse.csc_array((np.ones(cells), self.pattern.codes, np.arange(cells + 1)), (self.pattern.types, cells))
-            @ values
-        )
+def _grid(rows: int, columns: Sequence[int] | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row with each of the columns."""
+    return np.arange(rows).repeat(len(columns)), np.tile(columns, rows)
 
 
-@dataclass(frozen=True)
-class Block:
-    """Measurements that share one definition."""
-
-    family: str
-    definition: str
-    measurements: list[Measurement]
-    totals: Callable[[Sample], Totals]
-    finish: Callable[[np.ndarray, np.ndarray], np.ndarray] = np.divide  # of totals whose denominator is above 0
-    is_share: bool = False
-
-
-def _log_ratio(prior: float) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-    return lambda numerator, denominator: np.log2((numerator + prior) / (denominator + prior))
+def _both_ways(term: Term) -> list[Term]:
+    """A pair's total, half from the cells of each side."""
+    half = replace(term, factor=term.factor / 2)
+    return [half, replace(half, first=np.asarray(term.second), second=term.first)]
 
 
 def _pairs(populations: Sequence[Population]) -> tuple[np.ndarray, np.ndarray]:
@@ -102,31 +52,46 @@ def _of_pairs(text: str, populations: Sequence[Population], first: np.ndarray, s
 
 def _composition(design: Design) -> Iterator[Block]:
     populations, member = design.populations, design.membership(design.populations)
+    each, whole = np.arange(len(member)), np.zeros(len(member), int)
 
     def named(text: str) -> list[Measurement]:
         return [Measurement(text.format(own.name), own.name) for own in populations]
 
-    def over(denominator: Callable[[Pattern], float]) -> Callable[[Sample], Totals]:
-        def totals(sample: Sample) -> Totals:
-            size = denominator(sample.pattern)
-            return member @ sample.pattern.counts * (size > 0), np.full(len(member), size)
+    yield Block(
+        "shares",
+        "The share of the cells that have a type.",
+        named("Share of {}"),
+        [Term(_CELLS, member, each)],
+        [Term(_CELLS, member.max(axis=0, keepdims=True), whole)],
+        is_share=True,
+    )
 
-        return totals
+    def presence_and_area(sample: Sample, rows: np.ndarray) -> np.ndarray:
+        area = sample.pattern.area / 1e6
+        return np.tile([area > 0, area / len(sample.image)], (len(rows), 1))
 
-    shares = over(lambda pattern: pattern.counts[:-1].sum())
-    yield Block("shares", "The share of the cells that have a type.", named("Share of {}"), shares, is_share=True)
-    text = "Cells in a square millimetre of the sample's convex hull."
-    yield Block("densities", text, named("Density of {}"), over(lambda pattern: pattern.area / 1e6))
+    areas = Table(2, presence_and_area, ("areas", design.microns))
+    yield Block(
+        "densities",
+        "Cells in a square millimetre of the sample's convex hull.",
+        named("Density of {}"),
+        [Term(areas, member, each)],
+        [Term(areas, _everyone(design), whole, 1)],
+    )
 
     chosen = [(a, b) for names in design.ratios for a, b in [map(design.population, names)] if a and b]
     pairs = list(dict.fromkeys([*((b, a) for a, b in combinations(design.compartments.values(), 2)), *chosen]))
-    sides = [design.membership([pair[side] for pair in pairs]) for side in (0, 1)]
+    above, below = (
+        Term(_CELLS, design.membership([pair[side] for pair in pairs]), np.arange(len(pairs))) for side in (0, 1)
+    )
     yield Block(
         "shares",
         "log2 of the ratio of the two numbers of cells, with half a cell added to each.",
         [Measurement(f"Ratio of {a.name} to {b.name}", a.name, b.name) for a, b in pairs],
-        lambda sample: (sides[0] @ sample.pattern.counts, sides[1] @ sample.pattern.counts),
-        _log_ratio(0.5),
+        [above],
+        [below],
+        prior=0.5,
+        finish=np.log2,
     )
 
 
@@ -134,52 +99,51 @@ def _contacts(design: Design) -> Iterator[Block]:
     """Those among compartments are a family of their own, so that hundreds of pairs of types do not drown them."""
     populations = design.populations[:MAX_CONTACT_POPULATIONS]
     member, pairs = design.membership(populations), _pairs(populations)
+    found = Table(member.shape[1], lambda sample, rows: sample.pattern.contacts(rows), "contacts")
+    expected = Table(member.shape[1], lambda sample, rows: sample.pattern.expected_contacts(rows), "expected contacts")
+
+    def edges(table: Table, first: np.ndarray, second: np.ndarray) -> list[Term]:
+        return _both_ways(Term(table, member, first, second, member, factor=1 / (1 + (first == second))))
 
     def block(family: str, first: np.ndarray, second: np.ndarray) -> Block:
-        def totals(sample: Sample) -> Totals:
-            pattern, ends = sample.pattern, 1 + (first == second)
-            expected = expected_contacts(len(pattern.graph.pairs[0]), member @ pattern.counts, len(pattern.xy))
-            return (member @ pattern.contacts @ member.T)[first, second] / ends, expected[first, second] / ends
-
         return Block(
             family,
             "log2 of the Delaunay contacts between the two over those expected if labels were shuffled within each "
             f"sample, with {CONTACT_PRIOR} added to each. Above 0 they seek each other, and below 0 they keep apart.",
             _of_pairs("Contacts of {} with {}, over expected", populations, first, second),
-            totals,
-            _log_ratio(CONTACT_PRIOR),
+            edges(found, first, second),
+            edges(expected, first, second),
+            prior=CONTACT_PRIOR,
+            finish=np.log2,
         )
 
     if {"Tumour", "Immune"} <= design.compartments.keys():
         sides = [design.compartments[name] for name in ("Tumour", "Immune")]
-        tumour, immune = design.membership(sides)[:, None]
+        tumour, immune = (np.array([populations.index(side)]) for side in sides)
         yield Block(
             "mixing",
             "Contacts between tumour and immune cells, over those among immune cells (Keren and others, 2018). It is "
             "low where the two keep to their own territories.",
             [Measurement("Tumour-immune mixing score", sides[0].name, sides[1].name)],
-            lambda sample: (
-                (tumour @ sample.pattern.contacts @ immune.T)[0],
-                (immune @ sample.pattern.contacts @ immune.T)[0] / 2,
-            ),
+            edges(found, tumour, immune),
+            edges(found, immune, immune),
         )
     of_compartments = pairs[1] < len(design.compartments)
     yield block("mixing", *(side[of_compartments] for side in pairs))
     yield block("contacts", *(side[~of_compartments] for side in pairs))
 
 
-def _distances(design: Design) -> Iterator[Block]:
+def _clustering(design: Design) -> Iterator[Block]:
     populations = design.populations[:MAX_POPULATIONS]
     member, (first, second) = design.membership(populations), _pairs(populations)
     about, radius = "about " if design.is_unit_assumed else "", np.repeat(RADII, len(first))
+    ring, by_ring = np.arange(len(RADII)).repeat(len(first)), np.kron(np.eye(len(RADII)), member)
+    first_of, second_of = np.tile(first, len(RADII)), np.tile(second, len(RADII))
 
-    def ripley_totals(sample: Sample) -> Totals:
-        pattern = sample.pattern
-        found, centres = pattern.neighbours_within(RADII)
-        intensity = (member @ pattern.counts - np.eye(len(member))).clip(0) / (pattern.area or 1)
-        both_ways = member @ found @ member.T, (centres @ member.T)[:, :, None] * intensity
-        numerator, denominator = ((one + one.swapaxes(1, 2))[:, first, second].ravel() for one in both_ways)
-        return numerator, denominator
+    def both_ways(name: str, values: Callable[[Sample, np.ndarray], np.ndarray]) -> list[Term]:
+        table = Table(by_ring.shape[1], values, (name, design.microns), of_centres=True)
+        sides = (first_of, second_of), (second_of, first_of)
+        return [Term(table, member, centre, ring * len(member) + other, by_ring) for centre, other in sides]
 
     yield Block(
         "clustering",
@@ -190,25 +154,40 @@ def _distances(design: Design) -> Iterator[Block]:
             for r in RADII
             for own in _of_pairs(f"Clustering of {{}} with {{}} within {about}{r} µm", populations, first, second)
         ],
-        ripley_totals,
-        lambda found, expected: np.sqrt(found / expected / np.pi) - radius,
+        both_ways("neighbours", lambda sample, rows: sample.pattern.neighbours_within(rows, RADII)),
+        both_ways("intensity", lambda sample, rows: sample.pattern.intensity_within(rows, RADII)),
+        finish=lambda k: np.sqrt(k / np.pi) - radius,
     )
 
+
+def _distances(design: Design) -> Iterator[Block]:
+    populations = design.populations[:MAX_POPULATIONS]
+    member, (first, second) = design.membership(populations), _pairs(populations)
     source, target = np.r_[first, second[first != second]], np.r_[second, first[first != second]]
 
-    def distance_totals(sample: Sample) -> Totals:
-        by_target = np.array([sample.pattern.nearest_distances(row > 0) for row in member]) @ member.T
-        return by_target[target, 0, source], by_target[target, 1, source]
+    def summed_distances(number: int) -> Term:
+        def distance_and_count(sample: Sample, rows: np.ndarray) -> np.ndarray:
+            distance = sample.pattern.nearest_distances(rows, member[number] > 0)
+            return np.c_[np.nan_to_num(distance, posinf=0), np.isfinite(distance)]
 
-    text = "The mean distance, in µm, from a cell of the first kind to the nearest other cell of the second."
+        table = Table(2, distance_and_count, ("nearest", populations[number].codes, design.microns), of_centres=True)
+        return Term(table, member, source[target == number], at=np.flatnonzero(target == number))
+
+    distances = [summed_distances(number) for number in range(len(populations))]
     yield Block(
-        "distances", text, _of_pairs("Distance from {} to the nearest {}", populations, source, target), distance_totals
+        "distances",
+        "The mean distance, in µm, from a cell of the first kind to the nearest other cell of the second.",
+        _of_pairs("Distance from {} to the nearest {}", populations, source, target),
+        distances,
+        [replace(term, second=1) for term in distances],
     )
 
 
 def _places(design: Design) -> Iterator[Block]:
+    everyone = _everyone(design)
     if design.niches:
         count = len(design.niches)
+        whole, each = _grid(1, range(count))
         yield Block(
             "niches",
             f"The share of cells in a niche. Niches are k-means clusters of the types of each cell's {WINDOW} nearest "
@@ -217,35 +196,39 @@ def _places(design: Design) -> Iterator[Block]:
                 Measurement(f"Share of cells in n{name[1:]}", niche=n)
                 for n, name in enumerate(design.niches.names(design.features.types))
             ],
-            lambda sample: (np.bincount(np.asarray(sample.niche), minlength=count), np.full(count, len(sample.image))),
+            [Term(Table(count, lambda sample, rows: np.eye(count)[sample.niche][rows]), everyone, whole, each)],
+            [Term(_CELLS, everyone, whole)],
             is_share=True,
         )
     if (tumour := design.compartments.get("Tumour")) is None:
         return
-    populations, places = (
-        design.populations[:MAX_POPULATIONS],
-        ("in the tumour core", "in the tumour margin", "outside the tumour"),
+    populations = design.populations[:MAX_POPULATIONS]
+    places = ("in the tumour core", "in the tumour margin", "outside the tumour")
+    zones = Table(len(places), lambda sample, rows: np.eye(len(places))[sample.zone][rows], ("zones", tumour.codes))
+    definition = (
+        "In the core, most cells within two contacts are tumour cells. The margin reaches "
+        f"{MARGIN_CONTACTS} contacts beyond it, and the rest is outside."
     )
-    member = design.membership(populations)
-
-    def totals(sample: Sample) -> Totals:
-        by_zone = sample.sums_by_type(np.eye(len(places))[sample.zone])
-        return (
-            np.r_[by_zone.sum(axis=0), (member @ by_zone).ravel()],
-            np.r_[np.full(len(places), by_zone.sum()), np.tile(by_zone.sum(axis=0), len(member))],
-        )
-
+    whole, each = _grid(1, range(len(places)))
     yield Block(
         "zones",
-        "In the core, most cells within two contacts are tumour cells. The margin reaches "
-        f"{MARGIN_CONTACTS} contacts beyond it, and the rest is outside.",
-        [Measurement(f"Share of cells {place}", tumour.name) for place in places]
-        + [
+        definition,
+        [Measurement(f"Share of cells {place}", tumour.name) for place in places],
+        [Term(zones, everyone, whole, each)],
+        [Term(_CELLS, everyone, whole)],
+        is_share=True,
+    )
+    population, zone = _grid(len(populations), range(len(places)))
+    yield Block(
+        "zones",
+        definition,
+        [
             Measurement(f"Share of {own.name} among cells {place}", own.name, tumour.name)
             for own in populations
             for place in places
         ],
-        totals,
+        [Term(zones, design.membership(populations), population, zone)],
+        [Term(zones, everyone, 0 * population, zone)],
         is_share=True,
     )
 
@@ -253,61 +236,45 @@ def _places(design: Design) -> Iterator[Block]:
 def _markers(design: Design) -> Iterator[Block]:
     names, thresholds = design.features.markers, design.thresholds
     variable = np.sort(design.markers[:MAX_MARKERS_BY_POPULATION])
+    known = Table(len(names), lambda sample, rows: ~np.isnan(sample.image.values[rows]), "known")
+    values = Table(len(names), lambda sample, rows: np.nan_to_num(sample.image.values[rows]), "values")
+    high = Table(len(names), lambda sample, rows: sample.image.values[rows] > thresholds)
 
-    def block(family: str, text: str, definition: str, within: Sequence[Population], is_positive: bool) -> Block:
+    def block(family: str, text: str, definition: str, within: Sequence[Population], table: Table) -> Block:
         """Of every marker in all cells, and of the most variable in each population."""
-        member = design.membership(within)
-
-        def totals(sample: Sample) -> Totals:
-            values = sample.image.values
-            parts = values > thresholds if is_positive else np.nan_to_num(values), ~np.isnan(values)
-            sums, counts = (
-                np.r_[own.sum(axis=0), (member @ own[:, variable]).ravel()] for own in map(sample.sums_by_type, parts)
-            )
-            return sums, counts
-
+        population, marker = _grid(len(within), variable)
+        first, second = np.r_[np.zeros(len(names), int), population + 1], np.r_[np.arange(len(names)), marker]
+        sums = Term(table, np.r_[_everyone(design), design.membership(within)], first, second)
         measurements = [Measurement(text.format(name, "all cells"), marker=name) for name in names]
         measurements += [
             Measurement(text.format(names[n], own.name), own.name, marker=names[n]) for own in within for n in variable
         ]
-        return Block(family, definition, measurements, totals, is_share=is_positive)
+        return Block(family, definition, measurements, [sums], [replace(sums, table=known)], is_share=table is high)
 
     positive = "A cell is positive above Otsu's threshold of the marker's arcsinh, over a sample of the cohort's cells."
     yield block(
-        "markers", "Mean {} in {}", "The mean of the imported values.", design.populations[:MAX_POPULATIONS], False
+        "markers", "Mean {} in {}", "The mean of the imported values.", design.populations[:MAX_POPULATIONS], values
     )
-    yield block("positive", "Share positive for {} in {}", positive, list(design.compartments.values()), True)
+    yield block("positive", "Share positive for {} in {}", positive, list(design.compartments.values()), high)
 
     paired = np.sort(design.markers[:MAX_COEXPRESSED])
-    upper = np.triu_indices(len(paired), 1)
 
-    def both_totals(sample: Sample) -> Totals:
-        values = sample.image.values[:, paired]
-        is_high, is_known = (values > thresholds[paired]).astype(float), (~np.isnan(values)).astype(float)
-        return (is_high.T @ is_high)[upper], (is_known.T @ is_known)[upper]
+    def both(table: Table) -> list[Term]:
+        def flags(sample: Sample, rows: np.ndarray) -> np.ndarray:
+            return table.values(sample, rows)[:, paired].astype(float)
 
-    both = [
+        first, second = np.triu_indices(len(paired), 1)
+        return [Term(Table(len(paired), flags, groups=flags), np.eye(len(paired)), first, second)]
+
+    measurements = [
         Measurement(f"Share positive for both {names[a]} and {names[b]}", marker=names[a])
         for a, b in combinations(paired, 2)
     ]
-    yield Block("co-expression", f"Of all cells. {positive}", both, both_totals, is_share=True)
+    yield Block("co-expression", f"Of all cells. {positive}", measurements, both(high), both(known), is_share=True)
 
 
-def blocks_of(design: Design) -> list[Block]:
+def catalogue_of(design: Design) -> Catalogue:
     """Every family that the cohort's cells allow."""
-    families = [_composition, _contacts, _distances, _places] if design.features.types else []
+    families = [_composition, _contacts, _clustering, _distances, _places] if design.features.types else []
     families += [_markers] if design.features.markers else []
-    return [block for family in families for block in family(design) if block.measurements]
-
-
-def sample_totals(blocks: Sequence[Block], sample: Sample) -> np.ndarray:
-    """[2, measurements]: numerators and denominators."""
-    return np.hstack([np.array(block.totals(sample), float) for block in blocks])
-
-
-def finished(blocks: Sequence[Block], totals: np.ndarray) -> np.ndarray:
-    """[rows, measurements] from totals [rows, 2, measurements], with NaN where there is nothing to measure."""
-    parts = np.split(totals, np.cumsum([len(block.measurements) for block in blocks])[:-1], axis=2)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values = np.hstack([block.finish(part[:, 0], part[:, 1]) for block, part in zip(blocks, parts, strict=True)])
-    return np.where(totals[:, 1] > 0, values, np.nan)
+    return Catalogue([block for family in families for block in family(design) if block.measurements])

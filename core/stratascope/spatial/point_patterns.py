@@ -1,4 +1,4 @@
-"""One sample's cells as a marked point pattern. Each result is a total, so that a patient's samples can be pooled."""
+"""One sample's cells as a marked point pattern. Methods that take `rows` give a row for each of those cells."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,18 +15,6 @@ MIN_CENTRES = 300  # of each type. Of more cells, an even sample of a twentieth,
 _PAIRS_AT_ONCE = 2_000_000
 
 
-def contact_counts(graph: Graph, codes: np.ndarray, types: int) -> np.ndarray:
-    """[types, types], symmetric: the edges between each two types, those within a type counted from both ends."""
-    source, target = graph.pairs
-    counts = np.bincount(codes[source] * types + codes[target], minlength=types**2).reshape(types, types)
-    return counts + counts.T
-
-
-def expected_contacts(edges: int, sizes: np.ndarray, cells: int) -> np.ndarray:
-    """The mean of `contact_counts` over all shuffles of the labels, for groups of these sizes that share no cell."""
-    return 2 * edges * (np.outer(sizes, sizes) - np.diag(sizes)) / max(cells * (cells - 1), 1)
-
-
 @dataclass(frozen=True)
 class Pattern:
     """Cells in order of position. `codes` run from 0 to `types` - 1, and the last is for cells of no type."""
@@ -34,6 +22,7 @@ class Pattern:
     xy: np.ndarray
     codes: np.ndarray
     types: int
+    known_graph: Graph | None = None
 
     @cached_property
     def tree(self) -> KDTree:
@@ -41,15 +30,33 @@ class Pattern:
 
     @cached_property
     def graph(self) -> Graph:
-        return delaunay_graph(self.xy)
+        return self.known_graph or delaunay_graph(self.xy)
 
     @cached_property
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=self.types)
 
+    def membership(self, rows: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+        """[rows, types]: each cell's weight, in the column of its type."""
+        return sparse.csr_array((weights, self.codes[rows], np.arange(len(rows) + 1)), (len(rows), self.types))
+
+    def _others(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, types]: the number of other cells."""
+        return (self.counts - np.eye(self.types))[self.codes[rows]]
+
     @cached_property
-    def contacts(self) -> np.ndarray:
-        return contact_counts(self.graph, self.codes, self.types)
+    def _contacts(self) -> sparse.csr_array:
+        parts = np.ones(len(self.graph.indices), np.float32), self.codes[self.graph.indices], self.graph.indptr
+        return sparse.csr_array(parts, (len(self.xy), self.types))
+
+    def contacts(self, rows: np.ndarray) -> np.ndarray:
+        """[rows, types]: the cells that each touches."""
+        return self._contacts[rows].toarray()
+
+    def expected_contacts(self, rows: np.ndarray) -> np.ndarray:
+        """Summed by type, they are the mean of the summed `contacts` over all shuffles of the labels."""
+        cells = len(self.xy)
+        return self._others(rows) * (len(self.graph.indices) / max(cells * (cells - 1), 1))
 
     @cached_property
     def _hull(self) -> ConvexHull | None:
@@ -74,53 +81,43 @@ class Pattern:
         rows = np.sort(by_type[np.concatenate(picks)])
         return rows, self.counts[self.codes[rows]] / wanted[self.codes[rows]]
 
-    def neighbours_within(self, radii: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-        """The totals of Ripley's cross-type K, with the border correction: a cell nearer the hull than r is no centre.
-
-        Returns [radii, types, types], the other cells of the second type within r of centres of the first, and
-        [radii, types], those centres.
-        """
-        found, centres = np.zeros((len(radii), self.types, self.types)), np.zeros((len(radii), self.types))
+    def _clear_of_border(self, rows: np.ndarray, radii: Sequence[float]) -> np.ndarray:
+        """[rows, radii]. By the border correction, a cell nearer the hull than r is no centre."""
         if self._hull is None:
-            return found, centres
-        rows, weights = self.centres
-        to_border = -(self.xy[rows] @ self._hull.equations[:, :2].T + self._hull.equations[:, 2]).max(axis=1)
-        inside = to_border >= radii[0]
-        rows, weights, to_border = rows[inside], weights[inside], to_border[inside]
-        pairs = len(rows) * min(len(self.xy), np.pi * radii[-1] ** 2 * len(self.xy) / self.area)
-        for part in np.array_split(np.arange(len(rows)), int(pairs // _PAIRS_AT_ONCE) + 1) if len(rows) else ():
+            return np.zeros((len(rows), len(radii)), bool)
+        sides = self._hull.equations
+        return -(self.xy[rows] @ sides[:, :2].T + sides[:, 2]).max(axis=1, keepdims=True) >= radii
+
+    def neighbours_within(self, rows: np.ndarray, radii: Sequence[float]) -> np.ndarray:
+        """[rows, radii × types]: the other cells within r of a centre, which is the numerator of Ripley's K."""
+        found, is_centre = np.zeros((len(rows), len(radii), self.types)), self._clear_of_border(rows, radii)
+        if not len(inside := np.flatnonzero(is_centre[:, 0])):
+            return found.reshape(len(rows), -1)
+        pairs = len(inside) * min(len(self.xy), np.pi * radii[-1] ** 2 * len(self.xy) / self.area)
+        for part in np.array_split(inside, int(pairs // _PAIRS_AT_ONCE) + 1):
             near = KDTree(self.xy[rows[part]]).sparse_distance_matrix(self.tree, radii[-1], output_type="ndarray")
-            ring = np.searchsorted(radii, near["v"]).clip(max=len(radii) - 1)
+            ring = sum(near["v"] > radius for radius in radii[:-1])
             slots = (near["i"] * len(radii) + ring) * self.types + self.codes[near["j"]]
-            around = np.bincount(slots, minlength=len(part) * len(radii) * self.types).reshape(
-                len(part), len(radii), -1
-            )
-            own_type = np.eye(self.types)[self.codes[rows[part]]]
-            around = around.cumsum(axis=1) - own_type[:, None]  # a cell is not its own neighbour
-            for number, radius in enumerate(radii):
-                weighted = own_type * (weights[part] * (to_border[part] >= radius))[:, None]
-                found[number] += weighted.T @ around[:, number]
-                centres[number] += weighted.sum(axis=0)
-        return found, centres
+            around = np.bincount(slots, minlength=len(part) * found[0].size).reshape(len(part), len(radii), -1)
+            around[np.arange(len(part)), 0, self.codes[rows[part]]] -= 1  # a cell is not its own neighbour
+            found[part] = around.cumsum(axis=1) * is_centre[part, :, None]
+        return found.reshape(len(rows), -1)
 
-    def nearest_distances(self, is_target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """By type: its cells' summed distance to the nearest other cell of the target types, and their number."""
-        rows, weights = self.centres
-        targets = is_target[self.codes]
-        if not targets.any():
-            return np.zeros(self.types), np.zeros(self.types)
-        tree, distance = KDTree(self.xy[targets], balanced_tree=False), np.empty(len(rows))
-        for own, rank in ((~targets[rows], 1), (targets[rows], 2)):  # a target's nearest is itself
-            distance[own] = tree.query(self.xy[rows[own]], [rank])[0][:, 0]
-        weights = weights * np.isfinite(distance)
-        totals = weights * np.nan_to_num(distance, posinf=0), weights
-        return np.bincount(self.codes[rows], totals[0], self.types), np.bincount(
-            self.codes[rows], totals[1], self.types
-        )
+    def intensity_within(self, rows: np.ndarray, radii: Sequence[float]) -> np.ndarray:
+        """The denominator to `neighbours_within`: for a centre, the other cells in a unit of area."""
+        intensity = self._others(rows) / (self.area or 1)
+        return (self._clear_of_border(rows, radii)[:, :, None] * intensity[:, None]).reshape(len(rows), -1)
 
-    def windows(self, rows: np.ndarray, size: int) -> sparse.csr_array:
-        """[rows, types]: each type's share of the `size` nearest cells, the cell itself included."""
-        size = min(size, len(self.xy))
-        nearest = self.tree.query(self.xy[rows], size)[1].ravel()
-        parts = np.full(len(nearest), 1 / size), self.codes[nearest], np.arange(len(rows) + 1) * size
-        return sparse.csr_array(parts, (len(rows), self.types))
+    def nearest_distances(self, rows: np.ndarray, is_target: np.ndarray) -> np.ndarray:
+        """To the nearest other cell of the target types; infinite without one."""
+        targets, distance = is_target[self.codes], np.full(len(rows), np.inf)
+        if targets.any():
+            tree = KDTree(self.xy[targets], balanced_tree=False)
+            for own, rank in ((~targets[rows], 1), (targets[rows], 2)):  # a target's nearest is itself
+                distance[own] = tree.query(self.xy[rows[own]], [rank])[0][:, 0]
+        return distance
+
+    def nearest_types(self, rows: np.ndarray, size: int) -> np.ndarray:
+        """[rows, size]: the types of the nearest cells, the cell itself included."""
+        nearest = self.tree.query(self.xy[rows], min(size, len(self.xy)))[1].reshape(len(rows), -1)
+        return self.codes.astype(np.min_scalar_type(self.types))[nearest]

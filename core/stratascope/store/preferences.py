@@ -6,10 +6,11 @@ No stored result changes with them, so they are one small file that is replaced 
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from filelock import FileLock
 
+from stratascope.data.tissue import Features
 from stratascope.errors import InputError, some
 from stratascope.spatial.zones import COMPARTMENTS, guess_compartment
 from stratascope.store.cohort import Cohort
@@ -45,6 +46,14 @@ def preferences_of(cohort: Cohort) -> Preferences:
         return Preferences(**stored.get("preferences", {}))
     except (TypeError, AttributeError) as error:
         raise InputError(f"'{path}' is damaged: it does not describe preferences.") from error
+
+
+def features_of(cohort: Cohort) -> Features:
+    """With the compartments and the unit as they are now."""
+    chosen = preferences_of(cohort)
+    return replace(
+        cohort.features, compartments=chosen.compartments_of(cohort.cell_types), microns=chosen.microns_per_unit
+    )
 
 
 def change_preferences(

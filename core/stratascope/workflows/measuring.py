@@ -19,17 +19,14 @@ from stratascope.spatial.families import (
     MAX_CONTACT_POPULATIONS,
     MAX_MARKERS_BY_POPULATION,
     MAX_POPULATIONS,
-    Block,
-    Sample,
-    blocks_of,
-    finished,
-    sample_totals,
+    catalogue_of,
 )
 from stratascope.spatial.patches import patch_order
+from stratascope.spatial.terms import Block, Sample
 from stratascope.stats.screening import agreement_of_samples, normal_scores
 from stratascope.store.cohort import Cohort
 from stratascope.store.derived import Measurements, PatientMap, Screen, measuring_key
-from stratascope.store.preferences import preferences_of
+from stratascope.store.preferences import features_of, preferences_of
 
 MAP_COMPONENTS = 10
 MAP_RESOLUTION = 0.8
@@ -82,13 +79,13 @@ def _catalogue(blocks: Sequence[Block]) -> pd.DataFrame:
 
 
 def _design(cohort: Cohort, done: Done) -> Design:
-    features, chosen, cells = cohort.features, preferences_of(cohort), cohort.samples["cells"].sum()
+    features, chosen, cells = features_of(cohort), preferences_of(cohort), cohort.samples["cells"].sum()
     glimpses = list(
         over_samples(cohort, features.markers, lambda image: Glimpse.of(image, features, len(image) / cells), done)
     )
     with threadpool_limits(1):
         ratios = [(first, second) for first, second in chosen.ratios]
-        return Design.fit(glimpses, features, chosen.compartments_of(features.types), chosen.microns_per_unit, ratios)
+        return Design.fit(glimpses, features, ratios)
 
 
 def _notes(design: Design) -> list[str]:
@@ -122,7 +119,7 @@ def measure_cohort(cohort: Cohort, progress: Progress) -> Measurements:
         return found
     key, samples = measuring_key(cohort), cohort.samples
     design = _design(cohort, stage(progress, "Finding niches and thresholds", 0, 0.15))
-    blocks = blocks_of(design)
+    measures = catalogue_of(design)
 
     def measured(image: Image) -> tuple[np.ndarray, pd.DataFrame]:
         sample = Sample(image, design)
@@ -130,12 +127,10 @@ def measure_cohort(cohort: Cohort, progress: Progress) -> Measurements:
             name: np.int8(-1) if own is None else own.astype(np.int8)
             for name, own in (("niche", sample.niche), ("zone", sample.zone))
         }
-        return sample_totals(blocks, sample), pd.DataFrame(
-            {"sample": np.int32(image.sample), "cell": image.cell, **places}
-        )
+        return measures.totals(sample), pd.DataFrame({"sample": np.int32(image.sample), "cell": image.cell, **places})
 
     with Measurements.writing(cohort, key, memory=_WRITING_MEMORY) as writer:
-        catalogue = _catalogue(blocks)
+        catalogue = _catalogue(measures.blocks)
         totals = np.empty((len(samples), 2, len(catalogue)))
         results = over_samples(cohort, cohort.markers, measured, stage(progress, "Measuring", 0.15, 0.8))
         for rows in in_chunks(samples["cells"].to_numpy(), _MAX_CELLS_IN_THREADS):
@@ -144,9 +139,9 @@ def measure_cohort(cohort: Cohort, progress: Progress) -> Measurements:
             writer.put("places", pd.concat(places))
         next(results, None)
         patient, patient_ids = pd.factorize(samples["patient_id"])
-        by_sample = finished(blocks, totals)
+        by_sample = measures.finished(measures.ratios(totals))
         pooled = pd.DataFrame(totals.reshape(len(samples), -1)).groupby(patient).sum().to_numpy()
-        by_patient = finished(blocks, pooled.reshape(len(patient_ids), 2, -1))
+        by_patient = measures.finished(measures.ratios(pooled.reshape(len(patient_ids), 2, -1)))
         catalogue["agreement"] = agreement_of_samples(by_sample, patient)
         writer.put("catalogue", catalogue[np.isfinite(by_patient).any(axis=0)])
         writer.put("patient_values", _long(by_patient, "patient_id", patient_ids))
