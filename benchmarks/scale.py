@@ -15,7 +15,7 @@ from stratascope.api import Study, TrainSettings
 from stratascope.data.tissue import StoredImage, Tissue
 from stratascope.evaluation.parallel import one_thread_each
 from stratascope.jobs.queue import new_job
-from stratascope.models.outcome.spacey.batches import Inputs
+from stratascope.models.graphs.batches import Inputs
 from stratascope.models.outcome.spacey.network import Network
 from stratascope.models.scaling import Scaling
 from stratascope.spatial.patches import build_image

@@ -10,7 +10,7 @@ from stratascope.api import ImportOptions, Study, TrainSettings
 from stratascope.evaluation.controls import removal
 from stratascope.evaluation.cross_validation import FittedFold, OutOfFold
 from stratascope.evaluation.parallel import one_thread_each
-from stratascope.models.outcome.spacey.batches import Inputs
+from stratascope.models.graphs.batches import Inputs
 from stratascope.models.outcome.spacey.explain import signed_contributions
 from stratascope.models.outcome.spacey.model import SpaCEy
 from stratascope.models.outcome.spacey.network import Network

@@ -10,7 +10,7 @@ import pytest
 from cohorts import QUICK, QUICK_EXPRESSION
 from distributed import LocalCluster
 from stratascope.api import InputError, Study, TrainSettings
-from stratascope.models.outcome.spacey import batches
+from stratascope.models.graphs import batches
 from stratascope.models.outcome.spacey.model import SpaCEy
 from stratascope.simulate.cohorts import simulate_cohort
 from stratascope.workflows import tissues

@@ -2,9 +2,13 @@
 
 Scores are arrays [patients, outputs]: one output for survival and for two classes, else one a class.
 A higher score means an earlier event, or the class.
+
+An outcome may know each patient's batch. The loss then adds what the batch alone predicts to the scores, so that a
+model gains nothing by telling the batches apart, and accuracy compares only patients of one batch.
 """
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -16,10 +20,48 @@ from stratascope.errors import InputError, some
 MIN_PATIENTS = 20
 MIN_EVENTS = 5
 MIN_CLASS_SIZE = 3
+_NEXT_TO_NONE = 1e-12
+_OFFSET_STEPS = 30
 
 
 @dataclass(frozen=True)
-class Survival:
+class _Outcome(ABC):
+    batch: np.ndarray | None = field(default=None, kw_only=True)  # a code for each patient
+
+    @abstractmethod
+    def __getitem__(self, rows: np.ndarray) -> Self: ...
+
+    @abstractmethod
+    def _plain_loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]: ...
+
+    @abstractmethod
+    def _batch_scores(self, codes: np.ndarray) -> np.ndarray:
+        """[batches, outputs]: the likeliest, for a model that knows only the batch."""
+
+    def within(self, batch: np.ndarray | None) -> Self:
+        return replace(self, batch=batch)
+
+    def _batch_of(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.batch is None else self.batch[rows]
+
+    @cached_property
+    def _offset(self) -> np.ndarray | None:
+        if self.batch is None:
+            return None
+        codes = np.unique(self.batch, return_inverse=True)[1]
+        return self._batch_scores(codes)[codes]
+
+    def loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log likelihood summed over patients, and its gradient."""
+        return self._plain_loss(scores if self._offset is None else scores + self._offset)
+
+    def loss_among(self, rows: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
+        """Of a few patients, with what all of them say of the batches."""
+        return self[rows]._plain_loss(scores if self._offset is None else scores + self._offset[rows])
+
+
+@dataclass(frozen=True)
+class Survival(_Outcome):
     time: np.ndarray
     event: np.ndarray
 
@@ -29,7 +71,7 @@ class Survival:
         return len(self.time)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.time[rows], self.event[rows])
+        return type(self)(self.time[rows], self.event[rows], batch=self._batch_of(rows))
 
     @property
     def strata(self) -> np.ndarray:
@@ -43,7 +85,14 @@ class Survival:
         earlier = np.arange(len(event_rank)) - np.searchsorted(event_rank, event_rank)
         return rank, event_rank, earlier / np.bincount(event_rank)[event_rank]
 
-    def loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    def _batch_scores(self, codes: np.ndarray) -> np.ndarray:
+        observed, scores = np.bincount(codes, self.event) + _NEXT_TO_NONE, np.zeros((codes.max() + 1, 1))
+        for _ in range(_OFFSET_STEPS):  # each scales a batch's hazard by its observed over its expected events
+            expected = np.bincount(codes, self._plain_loss(scores[codes])[1][:, 0] + self.event)
+            scores[:, 0] += np.log(observed / (expected.clip(0) + _NEXT_TO_NONE))
+        return scores
+
+    def _plain_loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """The negative Cox log partial likelihood with Efron's ties, and its gradient."""
         rank, event_rank, tied_share = self.ties
         centred = np.maximum(scores[:, 0].astype(float) - scores.max(), -300)
@@ -81,7 +130,7 @@ class Survival:
 
 
 @dataclass(frozen=True)
-class Classes:
+class Classes(_Outcome):
     """Labels index `names`. Of two classes, the second is the positive one."""
 
     label: np.ndarray
@@ -91,7 +140,7 @@ class Classes:
         return len(self.label)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.label[rows], self.names)
+        return type(self)(self.label[rows], self.names, batch=self._batch_of(rows))
 
     @property
     def outputs(self) -> int:
@@ -105,7 +154,12 @@ class Classes:
         """One column a class, also where two classes share one score."""
         return np.c_[np.zeros(len(scores)), scores] if self.outputs == 1 else scores
 
-    def loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    def _batch_scores(self, codes: np.ndarray) -> np.ndarray:
+        counts = np.full((codes.max() + 1, len(self.names)), _NEXT_TO_NONE)
+        np.add.at(counts, (codes, self.label), 1)
+        return np.diff(np.log(counts)) if self.outputs == 1 else np.log(counts)
+
+    def _plain_loss(self, scores: np.ndarray) -> tuple[float, np.ndarray]:
         """Cross-entropy summed over patients, and its gradient."""
         log_p = log_softmax(self.logits(scores.astype(float)), axis=1)
         observed = self.label[:, None] == np.arange(len(self.names))
@@ -143,8 +197,9 @@ def _check_patient_count(count: int) -> None:
 
 
 def assign_folds(outcome: Outcome, count: int, rng: np.random.Generator) -> np.ndarray:
-    """A fold for each patient, with events or classes dealt out evenly."""
-    dealing_order = np.lexsort((rng.random(len(outcome)), outcome.strata))
+    """A fold for each patient, with events or classes dealt out evenly, and within them the batches."""
+    batches = () if outcome.batch is None else (outcome.batch,)
+    dealing_order = np.lexsort((rng.random(len(outcome)), *batches, outcome.strata))
     folds = np.empty(len(outcome), int)
     folds[dealing_order] = np.arange(len(outcome)) % count
     return folds

@@ -75,6 +75,7 @@ class Features:
     types: Sequence[str] = ()  # what `Image.cell_type` indexes
     compartments: Sequence[str] = ()  # of each type; without any, they are guessed from the names
     microns: float | None = None  # in one unit of the positions, if known
+    stretch: float = 1  # of the stored positions, to bring them to the unit that a model was trained in
 
     @property
     def names(self) -> Sequence[str]:

@@ -21,8 +21,9 @@ from stratascope.stats.metrics import Prediction
 
 def registered_baselines(experiment: Experiment, done: Done) -> dict[str, OutOfFold]:
     """Every other model that suits the outcome, by the name that `metrics` gives it."""
+    own = experiment.estimator.settings
     estimators = {
-        spec.name + detail: Estimator("outcome", spec.name, replace(settings, seed=experiment.seed))
+        spec.name + detail: Estimator("outcome", spec.name, settings.as_much_tuned_as(own))
         for spec in registry.specs("outcome").values()
         if isinstance(experiment.outcome, spec.outcomes)
         for detail, settings in spec.settings.baselines(experiment.tissue.features).items()

@@ -144,8 +144,8 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     Refits stop once five have matched the real fit, which leaves the p valid (Besag and Clifford, 1991).
     """
     rng, folds = np.random.default_rng(experiment.seed), experiment.folds
-    within_batches = experiment.batch is not None
-    blocks = folds if experiment.batch is None else folds + (folds.max() + 1) * experiment.batch
+    batch = experiment.outcome.batch
+    blocks = folds if batch is None else folds + (folds.max() + 1) * batch
     observed, accuracies, exceeded = association(score, experiment.outcome), list[float](), 0
 
     def shuffled() -> Experiment:
@@ -168,7 +168,7 @@ def refit_test(experiment: Experiment, score: np.ndarray, refits: int, done: Don
     if 1 / (refits + 1) >= LEVEL:
         return Test(withheld=Withheld(f"an exact p needs at least {round(1 / LEVEL)} refits")), table
     p = exceeded / len(table) if exceeded == ENOUGH_EXCEEDANCES else (exceeded + 1) / (refits + 1)
-    return Test(float(p), within_batches=within_batches), table
+    return Test(float(p), within_batches=batch is not None), table
 
 
 def across_batches(

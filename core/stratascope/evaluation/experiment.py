@@ -24,7 +24,6 @@ class Experiment:
     patients: np.ndarray  # those with an outcome
     outcome: Outcome
     folds: np.ndarray
-    batch: np.ndarray | None = None  # of each of `patients`
 
     @property
     def fold_of(self) -> np.ndarray:

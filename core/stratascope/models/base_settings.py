@@ -1,10 +1,12 @@
 """The settings that the harness reads. Each model's one class of settings extends one of these."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from stratascope.data.tissue import Features
+from stratascope.errors import counted
 from stratascope.settings import ENCODER_PRESETS, LARGEST_SEED, Settings, setting
+from stratascope.spatial.importance import HOPS, IMPORTANT_SHARE
 
 HOLD_OUTS = ("patient", "section", "block", "spot")
 
@@ -17,12 +19,18 @@ class OutcomeSettings(Settings):
     seeds: int = setting(1, "fits of each cross-validation, with new starting weights", within=(1, 100))
     seed: int = setting(0, "the same seed gives the same run", within=(0, LARGEST_SEED))
     min_cells: int = setting(100, "smaller images are left out", within=(3, 10_000_000))
+    without_types: bool = setting(False, "where there are markers, take only those, as the SpaCEy paper does")
     resolution: float = setting(0.5, "of the patients' Leiden clusters", within=(0.01, 10))
 
     @classmethod
     def baselines(cls, features: Features) -> dict[str, Self]:
         """What `evaluate` fits of this model beside another's run, by what to add to the model's name."""
         return {"": cls()}
+
+    def as_much_tuned_as(self, other: OutcomeSettings) -> Self:
+        """For a baseline: with the run's seed, and its numbers of epochs and trials where both have them."""
+        shared = [name for name in ("seed", "epochs", "trials") if hasattr(self, name) and hasattr(other, name)]
+        return replace(self, **{name: getattr(other, name) for name in shared})
 
     def methods(self, title: str) -> list[str]:
         """Sentences for a report, on what was fitted."""
@@ -38,6 +46,51 @@ class TunedSettings(OutcomeSettings):
     def suggested(self, trial: Any) -> Self:
         """The settings to try in one of Optuna's trials."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(TunedSettings):
+    """For a network over cells. All have the same defaults and the same search, so that they compare fairly."""
+
+    width: int = setting(16, "of the layers over cells", within=(2, 512))
+    dense: int = setting(32, "the width of the dense layer", within=(2, 2048))
+    dropout: float = setting(0.2, "of the dense layer", within=(0, 0.9))
+    learning_rate: float = setting(0.01, "of AdamW", within=(1e-6, 1))
+    weight_decay: float = setting(0.01, "of AdamW", within=(0, 1))
+    epochs: int = setting(24, "at most; the best is chosen inside each training fold", within=(1, 10_000))
+    batch_size: int = setting(16, "patients a step", within=(4, 4096))
+    cells_per_step: int = setting(1024, "cells sampled from a patient in a step", within=(64, 10_000_000))
+
+    def suggested(self, trial: Any) -> Self:
+        return replace(
+            self,
+            width=trial.suggest_categorical("width", (16, 32, 64, 128)),
+            dense=trial.suggest_categorical("dense", (32, 64, 128, 256)),
+            dropout=trial.suggest_float("dropout", 0.1, 0.3),
+            learning_rate=trial.suggest_float("learning_rate", 1e-4, 0.1, log=True),
+            weight_decay=trial.suggest_float("weight_decay", 1e-5, 0.1, log=True),
+        )
+
+    def training_text(self, subject: str) -> list[str]:
+        searched = f"Inside each training fold, {counted(self.trials, 'trial')} of a search could change those sizes."
+        return [
+            f"{subject} was trained for at most {counted(self.epochs, 'epoch')} at a learning rate of "
+            f"{self.learning_rate:g} (seed {self.seed}).",
+            "Its loss was the Cox partial likelihood with Efron's ties for survival, and cross-entropy for classes.",
+            *([searched] if self.trials else []),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainedSettings(OutcomeSettings):
+    hops: int = setting(HOPS, "the reach of cell importance", within=(1, 5))
+    important_share: float = setting(IMPORTANT_SHARE, "of each image's cells", within=(0.001, 1))
+
+    def importance_text(self, of: str) -> str:
+        return (
+            f"A cell's importance is the mean {of} within {counted(self.hops, 'hop')}, and the top "
+            f"{100 * self.important_share:g}% of each image count as important."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

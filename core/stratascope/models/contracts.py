@@ -6,7 +6,7 @@ harness in `evaluation` owns those.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Self
 
 import numpy as np
@@ -59,6 +59,18 @@ class Scores:
 
 
 @dataclass(frozen=True)
+class Reasons:
+    """One patient's score by name. Of many classes, it is the last one's."""
+
+    table: pd.DataFrame  # weightiest first, as `store/tables.py` has it. Contributions sum as the cells' do
+    by_cell: np.ndarray  # [cells, the first few rows]: each cell's contribution to that reason
+
+    def with_row(self, name: str, contribution: float, measurements: int = 0) -> Self:
+        row = {"measurement": name, "measurements": measurements, "contribution": contribution, "is_share": False}
+        return replace(self, table=pd.concat([self.table, pd.DataFrame([row])], ignore_index=True))
+
+
+@dataclass(frozen=True)
 class Explanation:
     """Where in one image a model finds its evidence."""
 
@@ -67,7 +79,8 @@ class Explanation:
     edge_mask: np.ndarray  # for its graph's `pairs`
     importance: np.ndarray
     important: np.ndarray
-    feature_mask: np.ndarray  # its patient's
+    feature_mask: np.ndarray | None = None  # its patient's
+    reasons: Reasons | None = None  # its patient's, with its own cells
 
 
 @dataclass(frozen=True, kw_only=True)

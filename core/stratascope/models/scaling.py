@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from stratascope.data.tissue import Tissue
+from stratascope.data.tissue import Image, Tissue
 
 FITTING_CELLS = 200_000
 COFACTOR_IN_MEANS = 3
@@ -27,12 +27,16 @@ class Scaling:
     typical: np.ndarray  # the input that stands in for a missing value
 
     @classmethod
-    def fit(cls, tissue: Tissue, patients: np.ndarray) -> Self:
+    def fit(cls, tissue: Tissue, patients: np.ndarray, *, with_types: bool = False) -> Self:
         """On an even sample of these patients' cells, with as many from each patient."""
         quota = max(100, FITTING_CELLS // len(patients))
-        strides = -(-tissue.sizes // quota)
+        strides, width = -(-tissue.sizes // quota), len(tissue.features.inputs if with_types else tissue.features.names)
         values = np.concatenate(
-            [image.values[:: strides[patient]].copy() for patient in patients for image in tissue.images([patient])]
+            [
+                _columns(image, slice(None, None, strides[patient]), width).copy()
+                for patient in patients
+                for image in tissue.images([patient])
+            ]
         )
         present = ~np.isnan(values)
         values = np.where(present, values, 0)
@@ -54,6 +58,10 @@ class Scaling:
             np.where(is_call & np.isfinite(spread), centre, 0),
         )
 
+    def inputs(self, image: Image, rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Some cells' values, and their types if it was fitted with them."""
+        return self(_columns(image, rows, len(self.centre)))
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         x = _compress(values, self.cofactor)
         x -= self.centre
@@ -61,6 +69,13 @@ class Scaling:
         np.copyto(x, self.typical, where=np.isnan(x))
         high = np.where(self.is_call, 1, INPUT_LIMIT).astype(np.float32)
         return np.clip(x, -high * ~self.is_call, high, out=x)
+
+
+def _columns(image: Image, rows: slice | np.ndarray, width: int) -> np.ndarray:
+    """The values, and then a 0/1 column a type up to that width."""
+    if not (types := width - image.values.shape[1]):
+        return image.values[rows]
+    return np.hstack([image.values[rows], image.cell_type[rows, None] == np.arange(types)])
 
 
 def _compress(values: np.ndarray, cofactor: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-KINDS = ("contact", "rare-marker", "cell-types", "two-contacts", "three-way", "composition", "null")
+KINDS = ("contact", "rare-marker", "cell-types", "two-contacts", "three-way", "composition", "null", "rare-state")
 _MARKER_OF_TYPE = {"Tumour": "PanCK", "Stroma": "SMA", "T cell": "CD8", "Macrophage": "CD68", "B cell": "CD20"}
 _TUMOUR, _STROMA, _T_CELL, _MACROPHAGE, _B_CELL = range(5)
 _CELL_SPACING = 12.0
@@ -65,6 +65,10 @@ def _arrange(kind: str, xy: np.ndarray, drivers: np.ndarray, rng: np.random.Gene
     elif kind == "composition":
         chosen = _pick(np.ones(count, bool), round(count * (0.02 + 0.12 * drivers[0])), rng)
         types[chosen], planted[chosen] = _T_CELL, 1
+    elif kind == "rare-state":  # the cells keep their types, and only one marker tells them from the rest
+        types[_pick(np.ones(count, bool), count // 10, rng)] = _T_CELL
+        harmful = _pick(types == _TUMOUR, round(0.02 * count * drivers[0]), rng)
+        planted[harmful], planted[_pick(types == _STROMA, round(0.02 * count) - len(harmful), rng)] = 1, -1
     else:
         plant(_T_CELL, 0.03 if kind == "rare-marker" else 0.1, drivers[0], ~in_tumour, in_tumour)
     if kind == "two-contacts":
@@ -107,13 +111,17 @@ def simulate_cohort(
     drivers = rng.uniform(0.05, 0.95, (patients, 2))
     signal = drivers.sum(axis=1) if kind == "two-contacts" else drivers[:, 0]
     risk = (signal - signal.mean()) / signal.std() * (0 if kind == "null" else effect)
-    names = [*_MARKER_OF_TYPE.values(), *(f"Noise{n + 1}" for n in range(25 if kind == "rare-marker" else 5))]
+    names = [*_MARKER_OF_TYPE.values(), *(f"Noise{n + 1}" for n in range(25 if "rare" in kind else 5))]
+    names += ["State"] * (kind == "rare-state")
     ids = [f"P{number + 1:03}" for number in range(patients)]
     tables, planted = [], []
     for patient_id, driver in zip(ids, drivers, strict=True):
         xy = _scatter(round(cells * rng.uniform(0.85, 1.15)), rng)
         types, signs = _arrange(kind, xy, driver, rng)
-        values = intensities(types[:, None] == np.arange(len(names)), rng)
+        high = types[:, None] == np.arange(len(names))
+        if kind == "rare-state":
+            high[:, -1] = signs != 0
+        values = intensities(high, rng)
         markers = {} if kind == "cell-types" else dict(zip(names, values.T, strict=True))
         tables.append(_cell_table(patient_id, xy, np.array(list(_MARKER_OF_TYPE))[types], markers))
         planted.append(signs)

@@ -35,7 +35,7 @@ def even_rows(count: int, wanted: int) -> np.ndarray:
 
 
 def pattern_of(image: Image, types: int, microns: float = 1) -> Pattern:
-    codes = np.where(image.cell_type < 0, types, image.cell_type).astype(np.int64)
+    codes = np.where(image.cell_type < 0, types, np.minimum(image.cell_type, types, dtype=np.int64)).astype(np.int64)
     return Pattern((image.xy - image.xy.min(axis=0)) * microns, codes, types + 1, image.graph)
 
 

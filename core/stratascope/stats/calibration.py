@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from stratascope.data.outcomes import Outcome, Survival
-from stratascope.stats.regression import fit_blend
+from stratascope.stats.regression import fit_blend, fit_intercept
 from stratascope.stats.survival import kaplan_meier, survival_at
 
 MAX_TIMES = 80
@@ -21,7 +21,8 @@ _STEPS = {
 
 def forecast(out_of_fold: np.ndarray, outcome: Outcome, scores: np.ndarray, times: np.ndarray) -> np.ndarray:
     """Survival at `times`, or class probabilities, calibrated on training patients' scores that chose nothing."""
-    slope, intercept = fit_blend(out_of_fold[..., None], outcome, penalty=1)
+    slope = fit_blend(out_of_fold[..., None], outcome, penalty=1)[0]
+    intercept = fit_intercept(out_of_fold * slope, outcome.within(None))  # a new patient may be of a new batch
     return outcome.predict(out_of_fold * slope + intercept, scores * slope + intercept, times)
 
 

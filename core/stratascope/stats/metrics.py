@@ -5,7 +5,7 @@ Each measure takes weights [resamples, patients], how often each patient was dra
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,13 @@ from scipy.special import softmax
 from stratascope.data.outcomes import Classes, Outcome, Survival
 from stratascope.data.withheld import Withheld
 from stratascope.stats.calibration import default_horizon, usable_times
-from stratascope.stats.significance import Inflation
+from stratascope.stats.significance import Inflation, batch_rows
 from stratascope.stats.survival import still_followed
 
 RESAMPLES = 1000
 COLUMNS = ["model", "metric", "value", "ci_low", "ci_high", "note"]
+WITHIN_BATCHES = "within batches"
+PAIRWISE = ("c_index", "uno_c", "time_auc", "auroc")  # they compare two patients, of one batch where those are known
 _PAIRS_AT_ONCE = 4_000_000
 
 
@@ -60,6 +62,8 @@ def concordance(score: np.ndarray, outcome: Survival, weights: np.ndarray, own: 
     for rows in np.array_split(failed, len(failed) * len(score) // _PAIRS_AT_ONCE + 1):
         time = outcome.time[:, None]
         outlives = (time > outcome.time[rows]) | ((time == outcome.time[rows]) & ~outcome.event[:, None])
+        if outcome.batch is not None:
+            outlives &= outcome.batch[:, None] == outcome.batch[rows]
         agrees = outlives * (1 + np.sign(score[rows] - score[:, None])) / 2
         agreeing += (weights @ agrees * own_weights[:, rows]).sum(axis=1)
         total += (weights @ outlives * own_weights[:, rows]).sum(axis=1)
@@ -72,9 +76,13 @@ def _by_threshold(score: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return weights @ sparse.csr_array((np.ones(len(rank)), (np.arange(len(rank)), rank)))
 
 
-def auroc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    hits, misses = _by_threshold(score, weights * positive), _by_threshold(score, weights * ~positive)
-    return (misses * (hits.cumsum(axis=1) - hits / 2)).sum(axis=1) / (hits.sum(axis=1) * misses.sum(axis=1))
+def auroc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray, batch: np.ndarray | None = None) -> np.ndarray:
+    agreeing, total = np.zeros(len(weights)), np.zeros(len(weights))
+    for rows in batch_rows(batch, len(score)):
+        hits, misses = (_by_threshold(score[rows], weights[:, rows] * side[rows]) for side in (positive, ~positive))
+        agreeing += (misses * (hits.cumsum(axis=1) - hits / 2)).sum(axis=1)
+        total += hits.sum(axis=1) * misses.sum(axis=1)
+    return agreeing / total
 
 
 def auprc(score: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -101,7 +109,9 @@ def _survival_measures(
     uno = (outcome.time < limit) / np.maximum(still_followed(outcome, outcome.time, just_before=True), 1e-12) ** 2
     measures = {"c_index": concordance(score, outcome, weights), "uno_c": concordance(score, outcome, weights, uno)}
     if (horizon := default_horizon(outcome, times, unit)) is not None:
-        measures["time_auc"] = auroc(score, outcome.time <= horizon, weights * _known_at(outcome, horizon))
+        measures["time_auc"] = auroc(
+            score, outcome.time <= horizon, weights * _known_at(outcome, horizon), outcome.batch
+        )
     usable = np.flatnonzero(usable_times(outcome, times))
     if prediction.forecast is not None and len(usable) > 1:
         briers = [brier_score(prediction.forecast[:, n], outcome, times[n], weights) for n in usable]
@@ -119,7 +129,7 @@ def _class_measures(prediction: Prediction, outcome: Classes, weights: np.ndarra
         scores = softmax(prediction.score, axis=1) if prediction.forecast is None else prediction.forecast
     measures = {
         name: np.mean([measure(scores[:, k], actual[:, k], weights) for k in classes], axis=0)
-        for name, measure in (("auroc", auroc), ("auprc", auprc))
+        for name, measure in (("auroc", partial(auroc, batch=outcome.batch)), ("auprc", auprc))
     }
     if (probability := prediction.forecast) is not None:
         called = probability.argmax(axis=1)[:, None] == np.arange(len(outcome.names))
@@ -173,8 +183,10 @@ def metric_tables(
     def row(model: str, metric: str, values: np.ndarray, lowest: float, known: np.ndarray) -> tuple[object, ...]:
         if isinstance(inflation, Withheld):
             return model, metric, np.nan, np.nan, np.nan, inflation.reason
-        note = None if known.all() else f"in {known.sum():,} of the {len(known):,} patients"
-        return model, metric, *interval(values, inflation, lowest), note
+        notes = [] if known.all() else [f"in {known.sum():,} of the {len(known):,} patients"]
+        if outcome.batch is not None and metric in PAIRWISE:
+            notes.insert(0, WITHIN_BATCHES if np.isfinite(values[0]) else "no batch holds two patients to compare")
+        return model, metric, *interval(values, inflation, lowest), ", ".join(notes) or None
 
     metrics, gaps = list[tuple[object, ...]](), list[tuple[object, ...]]()
     for number, (model, prediction) in enumerate(predictions.items()):

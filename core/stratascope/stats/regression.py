@@ -45,6 +45,10 @@ def fit_blend(scores: np.ndarray, outcome: Outcome, penalty: float) -> Fit:
     return _minimise(outcome, lambda w: scores @ w, lambda r: np.tensordot(r, scores), scores.shape[2], penalty, 0)
 
 
+def fit_intercept(scores: np.ndarray, outcome: Outcome) -> np.ndarray:
+    return _minimise(outcome, lambda _: scores, lambda _: np.empty(0), 0, 0)[1]
+
+
 def standard_penalty(outcome: Outcome, columns: int) -> float:
     """The untuned ridge penalty for standardised columns."""
     return columns * (2 if isinstance(outcome, Survival) else 1)
@@ -59,7 +63,8 @@ def standardise(design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def residuals(outcome: Outcome) -> np.ndarray:
     """What a model with no inputs leaves unexplained: [patients, outputs], positive for early events or the class."""
     gradient = outcome.loss(np.zeros((len(outcome), outcome.outputs)))[1]
-    return gradient.mean(axis=0) - gradient
+    residual = gradient.mean(axis=0) - gradient
+    return np.where(np.abs(residual) < 1e-9, 0, residual)  # a batch with one outcome must leave nothing to learn
 
 
 def association(scores: np.ndarray, outcome: Outcome) -> float:

@@ -5,11 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from stratascope.data.cautions import Caution, Code
 from stratascope.data.outcomes import Outcome
 from stratascope.errors import InputError, listed
+from stratascope.stats.covariates import patient_batches
 from stratascope.store import tables
 from stratascope.store.cohort import Cohort, OutcomeInfo, among, profiles_sql
 from stratascope.store.database import Database, Writer, literal, writing
@@ -140,6 +142,9 @@ class Run(StoredRun):
         patients = self.patients if ids is None else self.patients.loc[ids]
         known, outcome = self.cohort.outcome(self.info, patients.index)
         return patients.iloc[known], outcome
+
+    def batches(self, ids: pd.Index) -> np.ndarray | None:
+        return patient_batches(self.cohort.samples, ids)
 
     @property
     def covariates(self) -> list[str]:

@@ -96,7 +96,7 @@ RUN: Specs = {
         _PATIENT | {"fold": LABEL, "cluster": TEXT, r"(score|reference|probability|umap)(_\d+)?": NUMBER}, "predictions"
     ),
     "cells": _shared(
-        {"sample": SAMPLE, "cell": CELL, "important": FLAG, r"importance|region|contribution(_\d+)?": NUMBER},
+        {"sample": SAMPLE, "cell": CELL, "important": FLAG, r"importance|region|contribution(_\d+)?|reason_\d": NUMBER},
         "importance",
     ),
     **_METRICS,
@@ -104,6 +104,13 @@ RUN: Specs = {
     "survival": _shared(_PATIENT | {"time|probability": NUMBER}, "survival"),
     "edges": _shared({"sample": SAMPLE, "source|target": CELL, "importance": NUMBER}, "edges"),
     "feature_masks": _shared(_PATIENT | {"feature": TEXT, "mask": NUMBER}, "feature-masks"),
+    # A row joins the `measurements` that are about the same cells, under the name and value of the weightiest. Last
+    # come rows with no family, for the rest of the score. `cells` has the first few rows by cell, as reason_<rank>.
+    "reasons": _shared(
+        _PATIENT
+        | {"family|measurement": TEXT, "rank|value|typical|measurements|contribution": NUMBER, "is_share": FLAG},
+        "contributions",
+    ),
     "baselines": _BASELINES,
     "repeats": _shared(
         {"repeat|seed|c_index|uno_c|time_auc|integrated_brier|auroc|auprc|accuracy|f1|brier": NUMBER}, "repeats"
@@ -120,7 +127,10 @@ RUN: Specs = {
     "inputs": _shared(_PATIENT | {"feature": TEXT, "mean": NUMBER}),
     "curves": _CURVES,
     "blend": _shared(
-        {"model|aggregators|scalers": TEXT, "means|contacts|sparse|network|width|dense|learning_rate|heads": NUMBER}
+        {
+            "model|aggregators|scalers": TEXT,
+            "measurements|means|contacts|sparse|network|width|dense|learning_rate|heads": NUMBER,
+        }
     ),
     # Of an applied run: the training cohort's map, and how far each patient is from the training data.
     "backdrop": _shared({"cluster": TEXT, "umap_[12]": NUMBER}),

@@ -8,11 +8,9 @@ from stratascope.data.withheld import Withheld
 from stratascope.errors import some
 from stratascope.figures.accuracy import intervals_plot
 from stratascope.results.findings import METRIC_NAMES, covariates_text, model_titles
-from stratascope.stats.metrics import Prediction, metric_tables
+from stratascope.stats.metrics import PAIRWISE, Prediction, metric_tables
 from stratascope.ui.view import RunView, View
 from stratascope.ui.widgets import chart, choose, choose_many, plain, show_table, with_interval
-
-_HALF_IS_CHANCE = ("c_index", "uno_c", "time_auc", "auroc")
 
 
 def _measured(view: RunView) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -25,7 +23,7 @@ def _measured(view: RunView) -> tuple[pd.DataFrame, pd.DataFrame]:
         for kind in ("score", "probability")
     )
     predictions = {model: Prediction(score, probabilities.get(model)) for model, score in scores.items()}
-    return metric_tables(predictions, outcome, np.empty(0), view.inflation)
+    return metric_tables(predictions, outcome.within(view.run.batches(patients.index)), np.empty(0), view.inflation)
 
 
 def pick_covariates(view: View, offered: list[str]) -> list[str]:
@@ -61,7 +59,7 @@ def compare_models(view: RunView, models: list[str] | None = None) -> None:
     rows = rows.merge(gaps, how="left", on=["model", "metric"])
     titles = model_titles(run)
     named, own = rows.replace({"model": titles}), titles[run.meta["model"]]
-    chart(intervals_plot(named, METRIC_NAMES[metric], own, 0.5 if metric in _HALF_IS_CHANCE else None), rows, "models")
+    chart(intervals_plot(named, METRIC_NAMES[metric], own, 0.5 if metric in PAIRWISE else None), rows, "models")
     shown = {
         METRIC_NAMES[metric]: with_interval(rows, "value", "ci_low", "ci_high", decimals=3),
         f"{own} less this": with_interval(rows, "lead", "lead_low", "lead_high", decimals=3),

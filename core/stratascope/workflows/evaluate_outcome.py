@@ -16,13 +16,13 @@ from stratascope.readers.values import need_column
 from stratascope.settings import EvaluateSettings
 from stratascope.spatial import clustering
 from stratascope.stats.calibration import time_grid
-from stratascope.stats.covariates import covariate_table, patient_batches
+from stratascope.stats.covariates import covariate_table
 from stratascope.stats.metrics import metric_tables
 from stratascope.stats.significance import INFLATION, compare_groups
 from stratascope.store.run import Run
 from stratascope.workflows.patient_results import Measures, put_baselines
 from stratascope.workflows.stored_folds import estimator_of, stored_folds
-from stratascope.workflows.tissues import loaded_tissue, usable_samples
+from stratascope.workflows.tissues import loaded_tissue, model_features, usable_samples
 
 _CELLS_A_READ = 1_000_000
 
@@ -52,7 +52,8 @@ def evaluate(run: Run, options: EvaluateSettings, progress: Progress) -> Run:
     clustering.warm_up()
     samples = usable_samples(cohort, run.meta["settings"]["min_cells"])[0]
     samples = samples[samples["patient_id"].isin(patient_ids)]
-    with loaded_tissue(cohort, samples, cohort.features, stage(progress, "Building cell graphs", 0, 0.02)) as tissue:
+    features = model_features(cohort, estimator_of(run).settings)
+    with loaded_tissue(cohort, samples, features, stage(progress, "Building cell graphs", 0, 0.02)) as tissue:
         _gather_evidence(run, tissue, covariates, latest.version, options, progress)
     return run
 
@@ -79,15 +80,15 @@ def _gather_evidence(
 ) -> None:
     cohort, estimator, inflation = run.cohort, estimator_of(run), INFLATION[run.held_out]
     (patients, outcome), seed, unit = run.with_outcome(), estimator.settings.seed, run.meta["unit"]
-    folds, batches = patients["fold"].to_numpy(int) - 1, patient_batches(cohort.samples, patients.index)
-    experiment = Experiment(estimator, tissue, np.arange(len(patients)), outcome, folds, batches)
+    folds, batches = patients["fold"].to_numpy(int) - 1, run.batches(patients.index)
+    experiment = Experiment(estimator, tissue, np.arange(len(patients)), outcome.within(batches), folds)
     result, times = OutOfFold.of(tissue, stored_folds(run)), time_grid(outcome, unit)
     measures = Measures(patients, outcome, covariates, batches, inflation, times, unit)
     tests, tables = measures.tests(result.score), {}
 
     baselines = registered_baselines(experiment, stage(progress, "Baselines", 0.02, 0.2))
     predictions = with_clinical_baselines(estimator.name, result, covariates, times, seed)
-    predictions |= {name: baseline.prediction(times) for name, baseline in baselines.items()}
+    predictions |= {name: baseline.prediction(times) for name, baseline in baselines.items() if name not in predictions}
     if (mlp := baselines.get("mlp")) and (embedding := mlp.embedding) is not None:
         clusters = clustering.map_patients(embedding, mlp.score[:, -1], estimator.settings.resolution, seed)[0]
         tables["mlp"] = pd.DataFrame({"patient_id": patients.index, "cluster": clusters})
@@ -97,7 +98,7 @@ def _gather_evidence(
         progress(0.2, "Removing and cropping cells")
         importance, important = _stored_importance(run, tissue)
         cluster = patients["cluster"].to_numpy() if "cluster" in patients else None
-        tables["removal"] = controls.removal(tissue, result, outcome, importance, seed)
+        tables["removal"] = controls.removal(tissue, result, experiment.outcome, importance, seed)
         tables["crops"] = controls.crops(tissue, result, cluster, important)
 
     shuffled = replace(experiment, tissue=controls.shuffle_positions(tissue, seed))

@@ -13,7 +13,7 @@ from stratascope.data.outcomes import Outcome, Survival
 from stratascope.data.tissue import Image
 from stratascope.stats.calibration import default_horizon
 from stratascope.stats.covariates import added_value, covariate_table, patient_batches
-from stratascope.stats.metrics import COLUMNS, Prediction, metric_tables
+from stratascope.stats.metrics import COLUMNS, WITHIN_BATCHES, Prediction, metric_tables
 from stratascope.stats.significance import INFLATION, Inflation, Test, compare_groups, score_test
 from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.database import Writer
@@ -41,7 +41,12 @@ class Results:
 
 
 def cell_tables(
-    image: Image, importance: np.ndarray, important: np.ndarray, contribution: np.ndarray | None, edges: np.ndarray
+    image: Image,
+    importance: np.ndarray,
+    important: np.ndarray,
+    contribution: np.ndarray | None,
+    edges: np.ndarray,
+    by_reason: np.ndarray | None = None,
 ) -> dict[str, pd.DataFrame]:
     """`edges` has a value for each of `image.graph.pairs`. Of many classes, `contribution` is the last one's."""
     cells = {"cell": image.cell, "importance": importance.astype(np.float32)}
@@ -50,6 +55,8 @@ def cell_tables(
         cells["contribution"] = contribution[:, -1].astype(np.float32)
         if contribution.shape[1] > 1:
             cells |= {f"contribution_{n}": column.astype(np.float32) for n, column in enumerate(contribution.T)}
+    if by_reason is not None:
+        cells |= {f"reason_{rank}": column for rank, column in enumerate(by_reason.T, 1)}
     (source, target), sample, order = image.graph.pairs, {"sample": np.int32(image.sample)}, np.argsort(image.cell)
     ends = {"source": image.cell[source], "target": image.cell[target], "importance": edges.astype(np.float32)}
     return {
@@ -87,7 +94,9 @@ class Measures:
 
     def put(self, writer: Writer, model: str, predictions: Mapping[str, Prediction], tests: Mapping[str, Test]) -> None:
         """Write `metrics` and `differences`. `model` names the first of the predictions, whose tests these are."""
-        metrics, differences = metric_tables(predictions, self.outcome, self.times, self.inflation, self.unit)
+        metrics, differences = metric_tables(
+            predictions, self.outcome.within(self.batch), self.times, self.inflation, self.unit
+        )
         notes = {name: self._note(test) for name, test in tests.items()}
         rows = [(model, name, test.p, np.nan, np.nan, notes[name]) for name, test in tests.items()]
         writer.put("metrics", pd.concat([metrics, pd.DataFrame(rows, columns=COLUMNS).astype(metrics.dtypes)]))
@@ -101,7 +110,7 @@ class Measures:
         """Names of columns stay out of it, since it travels in packs."""
         if test.withheld:
             return test.withheld.reason
-        parts = ["within batches"] if test.within_batches else []
+        parts = [WITHIN_BATCHES] if test.within_batches else []
         if test.patients is not None and test.patients < len(self.outcome):
             parts.append(f"in {test.patients:,} of the {len(self.outcome):,} patients")
         return ", ".join(parts) or None

@@ -20,14 +20,17 @@ from stratascope.spatial.clustering import map_columns, place
 from stratascope.stats.calibration import time_grid
 from stratascope.stats.significance import SMALLEST_GROUP
 from stratascope.store.cohort import Cohort, OutcomeInfo
+from stratascope.store.preferences import preferences_of
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
 from stratascope.workflows.patient_results import Results, write_run
 from stratascope.workflows.stored_folds import explanation_tables, reference_columns, risk_cuts, stored_folds
-from stratascope.workflows.tissues import loaded_tissue, usable_samples
+from stratascope.workflows.tissues import loaded_tissue, read_images, usable_samples
 
 FAR_IN_DEVIATIONS = 5
 COHORT_SHIFT_IN_DEVIATIONS = 1.5
+SAME_UNIT_WITHIN = 1.5  # times the spacing of cells
+_IMAGES_FOR_SPACING = 12
 
 
 def _same_name(name: str, among: list[str]) -> str | None:
@@ -55,9 +58,31 @@ def _features(source: Cohort, cohort: Cohort, needs_types: bool) -> tuple[Featur
     if not set(types) & set(cohort.cell_types):
         raise InputError(
             f"The model needs the cell types {some(source.cell_types)}, and '{cohort.name}' has none of them."
+            + (" Give its cells those types, or train without types." if source.markers else "")
         )
     unknown = [name for name in cohort.cell_types if name not in types]
     return features, [Caution(Code.UNKNOWN_TYPES, {"types": unknown})] if unknown else []
+
+
+def _spacing(cohort: Cohort, samples: pd.DataFrame) -> float:
+    """The median length of an edge, in a few images."""
+    images = read_images(cohort, samples.index[:: -(-len(samples) // _IMAGES_FOR_SPACING)], Features())
+    lengths = np.concatenate([np.hypot(*np.subtract(*image.xy[np.array(image.graph.pairs)]).T) for image in images])
+    return float(np.median(lengths[lengths > 0])) if lengths.any() else np.nan
+
+
+def _stretch(run: Run, cohort: Cohort, samples: pd.DataFrame) -> tuple[float, list[str]]:
+    """What takes the new positions to the unit of the training cohort's, and a note if that is a guess."""
+    then, now = (preferences_of(own).microns_per_unit for own in (run.cohort, cohort))
+    if then and now:
+        return now / then, []
+    ratio = _spacing(run.cohort, run.cohort.samples_of(run.patients.index)) / _spacing(cohort, samples)
+    if not abs(np.log(ratio)) > np.log(SAME_UNIT_WITHIN):
+        return 1, []
+    return ratio, [
+        f"A unit of length is unknown, so positions were multiplied by {ratio:.2g} to space the cells as in training. "
+        "Set both cohorts' units to be sure."
+    ]
 
 
 def _outcome(run: Run, cohort: Cohort, name: str | None) -> OutcomeInfo | None:
@@ -144,6 +169,8 @@ def _applied(cohort: Cohort, run: Run, outcome_name: str | None, progress: Progr
         )
     if namesakes := patient_ids[fold.isna()].isin(run.with_outcome()[0].index).sum():
         notes.append(f"Scored as new: {counted(namesakes, 'patient')} with a training patient's id but other tissue.")
+    stretch, guessed = _stretch(run, cohort, samples)
+    features, notes = replace(features, stretch=stretch), notes + guessed
     scored_by = fold.fillna(len(folds)).to_numpy(int) - 1
 
     tissue = stack.enter_context(
@@ -187,6 +214,6 @@ def _applied(cohort: Cohort, run: Run, outcome_name: str | None, progress: Progr
         embedding=embedding,
         tables=tables,
         explanations=explanation_tables(
-            tissue, result.folds, patient_ids, names, stage(progress, "Explaining", 0.3, 0.97)
+            tissue, result.folds, patient_ids, run.cohort.features.inputs, stage(progress, "Explaining", 0.3, 0.97)
         ),
     )

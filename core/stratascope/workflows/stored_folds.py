@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from safetensors.numpy import load, save
 
-from stratascope.data.tissue import Tissue
+from stratascope.data.tissue import Image, Tissue
 from stratascope.evaluation.cross_validation import FittedFold, explain_all, gather
 from stratascope.models.base_settings import OutcomeSettings
-from stratascope.models.contracts import Explainer
+from stratascope.models.contracts import Explainer, Explanation
 from stratascope.models.registry import Estimator
 from stratascope.progress import Done
 from stratascope.stats.calibration import forecast
@@ -43,6 +43,7 @@ def estimator_of(run: Run) -> Estimator[OutcomeSettings]:
 def stored_folds(run: Run) -> list[FittedFold]:
     """The reverse of `model_tables`. Patients are rows of `run.with_outcome()`."""
     (patients, outcome), calibration, folds = run.with_outcome(), run.table("calibration"), []
+    outcome = outcome.within(run.batches(patients.index))
     for number, stored in enumerate(run.table("models").to_dict("records"), 1):
         is_test = (patients["fold"] == number).to_numpy(bool)
         train, test, scores = np.flatnonzero(~is_test), np.flatnonzero(is_test), {}
@@ -55,20 +56,30 @@ def stored_folds(run: Run) -> list[FittedFold]:
     return folds
 
 
+def _cell_tables(image: Image, one: Explanation) -> dict[str, pd.DataFrame]:
+    by_reason = one.reasons.by_cell if one.reasons else None
+    return cell_tables(image, one.importance, one.important, one.contribution, one.edge_mask, by_reason)
+
+
 def explanation_tables(
     tissue: Tissue, folds: Sequence[FittedFold], patient_ids: pd.Index, features: Sequence[str], done: Done
 ) -> Iterator[dict[str, pd.DataFrame]]:
     """In pieces; none, for a model that does not explain."""
     if not isinstance(folds[0].model, Explainer):
         return
-    images, masks = tissue.images(), dict[int, np.ndarray]()
-    owner = dict(zip(tissue.samples, tissue.patient, strict=True))
+    images, masks, reasons = tissue.images(), dict[str, np.ndarray](), dict[str, pd.DataFrame]()
+    owner = dict(zip(tissue.samples, patient_ids[tissue.patient], strict=True))
     for chunk in explain_all(tissue, folds, done):
-        masks |= {owner[one.sample]: one.feature_mask for one in chunk}
-        yield joined_tables(
-            [cell_tables(next(images), o.importance, o.important, o.contribution, o.edge_mask) for o in chunk]
-        )
-    yield {"feature_masks": long_table(np.array([*masks.values()]), patient_ids, features, "feature", "mask")}
+        masks |= {owner[one.sample]: one.feature_mask for one in chunk if one.feature_mask is not None}
+        reasons |= {owner[one.sample]: one.reasons.table for one in chunk if one.reasons}
+        yield joined_tables([_cell_tables(next(images), one) for one in chunk])
+    if masks:
+        by_patient = np.array([*masks.values()])
+        names = features[: by_patient.shape[1]]  # a model may have left out the types
+        yield {"feature_masks": long_table(by_patient, patient_ids, names, "feature", "mask")}
+    if reasons:
+        table = pd.concat(reasons, names=["patient_id", "rank"]).reset_index()
+        yield {"reasons": table.assign(rank=table["rank"] + 1)}
 
 
 def risk_cuts(folds: Sequence[FittedFold], patient_ids: pd.Index) -> pd.DataFrame:

@@ -12,10 +12,12 @@ import pandas as pd
 from stratascope.data.tissue import Features, Image, StoredImage, Tissue, in_chunks
 from stratascope.errors import counted, some
 from stratascope.evaluation.parallel import is_on_cluster, streamed
+from stratascope.models.base_settings import OutcomeSettings
 from stratascope.progress import Done
 from stratascope.spatial.patches import build_image
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import scratch_in
+from stratascope.store.preferences import features_of
 
 MAX_VALUES_IN_MEMORY = 25_000_000
 _VALUES_FOR_A_GRAPH = 16  # a cell's position and edges take as much memory as this many markers
@@ -37,6 +39,10 @@ def usable_samples(cohort: Cohort, min_cells: int) -> tuple[pd.DataFrame, pd.Ind
     return kept, patient_ids, notes
 
 
+def model_features(cohort: Cohort, settings: OutcomeSettings) -> Features:
+    return Features(cohort.markers) if settings.without_types and cohort.markers else features_of(cohort)
+
+
 def read_images(cohort: Cohort, samples: pd.Index, features: Features) -> Iterator[Image]:
     """The features' types need not be the cohort's own: cells of any other get the code -1."""
     code_of = {name: code for code, name in enumerate(features.types)}
@@ -44,6 +50,7 @@ def read_images(cohort: Cohort, samples: pd.Index, features: Features) -> Iterat
     for rows in in_chunks(cohort.samples.loc[samples, "cells"].to_numpy(), _CELLS_A_READ):
         for sample, arrays in cohort.cell_arrays(samples[rows], features.markers).items():
             arrays["cell_type"] = codes[arrays["cell_type"]]
+            arrays["xy"] = arrays["xy"] * features.stretch
             if not features.markers:
                 arrays["values"] = (arrays["cell_type"][:, None] == np.arange(len(features.types))).astype(np.float32)
             yield build_image(sample, **arrays)

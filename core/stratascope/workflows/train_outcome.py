@@ -23,14 +23,15 @@ from stratascope.selection.divisions import in_order
 from stratascope.spatial import clustering
 from stratascope.spatial.clustering import map_columns
 from stratascope.stats.calibration import time_grid
-from stratascope.stats.covariates import covariate_table
+from stratascope.stats.covariates import covariate_table, patient_batches
 from stratascope.stats.metrics import measure, resamples
 from stratascope.store.cohort import Cohort, OutcomeInfo
+from stratascope.store.derived import measuring_key
 from stratascope.store.run import Run
 from stratascope.store.workspace import Workspace
 from stratascope.workflows.patient_results import Results, long_table, write_run
 from stratascope.workflows.stored_folds import explanation_tables, model_tables, reference_columns, risk_cuts
-from stratascope.workflows.tissues import loaded_tissue, usable_samples
+from stratascope.workflows.tissues import loaded_tissue, model_features, usable_samples
 
 MAX_GIVEN_FOLDS = 20
 
@@ -71,13 +72,17 @@ def train(
     if not isinstance(outcome, estimator.spec.outcomes):
         raise InputError(f"The model '{estimator.name}' cannot be fitted to an outcome such as '{info.name}'.")
     refuse_copies(cohort)
+    outcome = outcome.within(patient_batches(cohort.samples, patient_ids[known]))
     covariates = covariate_table(cohort.clinical.loc[patient_ids], cohort.meta["covariates"], info.columns)
     splits = [_folds(cohort, patient_ids[known], outcome, settings, repeat) for repeat in range(settings.repeats)]
     if unknown := len(patient_ids) - len(known):
         notes.append(f"The final model scores {counted(unknown, 'patient')} without this outcome.")
+    features = model_features(cohort, settings)
     if keep_in:
-        (keep_in := keep_in / f"{digest[:16]}-{cohort.version}").mkdir(parents=True, exist_ok=True)
-    with loaded_tissue(cohort, samples, cohort.features, stage(progress, "Building cell graphs", 0, 0.05)) as tissue:
+        (keep_in := keep_in / f"{digest[:16]}-{cohort.version}-{measuring_key(cohort)}").mkdir(
+            parents=True, exist_ok=True
+        )
+    with loaded_tissue(cohort, samples, features, stage(progress, "Building cell graphs", 0, 0.05)) as tissue:
         experiment = Experiment(estimator, tissue, known, outcome, splits[0])
         return write_run(workspace, _trained(cohort, info, covariates, experiment, splits, notes, progress, keep_in))
 
@@ -142,6 +147,6 @@ def _trained(
         embedding=embedding,
         tables=tables,
         explanations=explanation_tables(
-            tissue, result.folds, patient_ids, tissue.features.names, stage(progress, "Explaining", 0.6, 0.97)
+            tissue, result.folds, patient_ids, tissue.features.inputs, stage(progress, "Explaining", 0.6, 0.97)
         ),
     )

@@ -8,19 +8,20 @@ import torch
 from stratascope.data.outcomes import Outcome
 from stratascope.data.tissue import Tissue
 from stratascope.models.contracts import Scores
+from stratascope.models.graphs.batches import Inputs, Portion
+from stratascope.models.graphs.ensemble import fit_ensemble
+from stratascope.models.graphs.pooling import pool_whole, score_and_embed
 from stratascope.models.outcome.spacey import TrainSettings, contacts
-from stratascope.models.outcome.spacey.batches import Inputs, Portion
 from stratascope.models.outcome.spacey.contacts import Summary, feature_relevance, fit_linear
-from stratascope.models.outcome.spacey.ensemble import fit_ensemble
-from stratascope.models.outcome.spacey.network import Network, pool_whole
+from stratascope.models.outcome.spacey.network import Network
 from stratascope.models.scaling import Scaling
 from stratascope.stats.regression import association, fit_blend
 
 PARTS = (*contacts.PARTS, "network")
 BLEND_PENALTY = 4
-BLEND_PRIOR = 0.03
-MIN_NETWORK_SHARE = 0.1
+BLEND_PRIOR = (0.03, 0.03, 0.03, 0.03, 0.3)  # for the parts, and last the measurements
 MIN_INPUT_GAIN = 0.05
+_DEGREES_AN_IMAGE = 2000  # enough for their mean
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,10 @@ class Blend:
         summaries, hidden = zip(*map(self.pool, self.inputs(tissue).portions(np.arange(tissue.patients))), strict=True)
         pooled, means = np.concatenate(summaries), torch.cat(hidden, dim=1)
         linear_parts = np.tensordot(self.summary.design(pooled), self.linear_weights, 1) - self.linear_offset
-        network = np.mean([net.score(mean).numpy() for net, mean in zip(self.networks, means, strict=True)], axis=0)
+        network, embedding = score_and_embed(self.networks, means)
         parts = np.dstack([linear_parts, network]) / self.part_spread
-        embedding = np.hstack([net.embed(mean).numpy() for net, mean in zip(self.networks, means, strict=True)])
         alone = {name: parts[..., PARTS.index(name)] for name in ("means", "contacts", "network")}
-        return Scores(parts @ self.part_weight, alone, embedding, pooled[:, : len(self.scaling.centre)])
+        return Scores(parts @ self.part_weight, alone, embedding, pooled[:, : len(tissue.features.names)])
 
     @property
     def blended_linear_weights(self) -> np.ndarray:
@@ -75,27 +75,39 @@ class Blend:
 
 
 def fit_blend_of_parts(
-    tissue: Tissue, patients: np.ndarray, outcome: Outcome, settings: TrainSettings, rng: np.random.Generator
-) -> Blend:
-    """Fit on `patients`. `outcome` is theirs alone, so no other patient's outcome can reach the model."""
-    scaling = Scaling.fit(tissue, patients)
+    tissue: Tissue,
+    patients: np.ndarray,
+    outcome: Outcome,
+    settings: TrainSettings,
+    rng: np.random.Generator,
+    measured: np.ndarray | None,
+) -> tuple[Blend, float]:
+    """Fit on `patients`. `outcome` is theirs alone, so no other patient's outcome can reach the model.
+
+    `measured` has their inner held-out scores by the measurements, whose weight is given too.
+    """
+    scaling = Scaling.fit(tissue, patients, with_types=True)
     inputs = Inputs(tissue, scaling, settings.depth)
     summary = Summary.fit(scaling.is_call, inputs.portions(patients))
     pooled = summary.pool(inputs.portions(patients))
     design = summary.design(pooled)
     weights, linear_out_of_fold = fit_linear(design, outcome, summary, rng)
 
-    def input_gain(rows: np.ndarray) -> np.ndarray:
-        relevance = 1 if settings.network_only else feature_relevance(design[rows], outcome[rows], summary)
-        return np.where(scaling.is_call, 3, 1) * np.maximum(relevance, MIN_INPUT_GAIN)
+    degrees = np.concatenate([np.diff(image.graph.indptr[:_DEGREES_AN_IMAGE]) for image in tissue.images(patients)])
 
-    ensemble = fit_ensemble(inputs, patients, outcome, settings, rng, input_gain)
+    def network(rows: np.ndarray, seed: int) -> Network:
+        relevance = 1 if settings.network_only else feature_relevance(design[rows], outcome[rows], summary)
+        made = Network(len(scaling.centre), outcome.outputs, settings, degrees, seed)
+        made.input_gain.copy_(torch.from_numpy(np.where(scaling.is_call, 3, 1) * np.maximum(relevance, MIN_INPUT_GAIN)))
+        return made
+
+    ensemble = fit_ensemble(inputs, patients, outcome, settings, rng, network)
     out_of_fold = np.dstack([linear_out_of_fold, ensemble.out_of_fold])
     spread = np.sqrt(out_of_fold.var(axis=0).mean(axis=0)) + 1e-12
-    shares = np.eye(len(PARTS))[-1] if settings.network_only else _blend(out_of_fold / spread, outcome)
-    blended = out_of_fold / spread @ shares
-    scale = np.sqrt(blended.var(axis=0).mean()) + 1e-12
-    return Blend(
+    every = np.dstack([out_of_fold / spread, np.zeros_like(ensemble.out_of_fold) if measured is None else measured])
+    shares = np.eye(len(PARTS) + 1)[-2] if measured is None else _blend(every, outcome)
+    shares /= np.sqrt((every @ shares).var(axis=0).mean()) + 1e-12
+    blend = Blend(
         depth=settings.depth,
         scaling=scaling,
         summary=summary,
@@ -104,14 +116,14 @@ def fit_blend_of_parts(
         linear_weights=weights,
         linear_offset=np.tensordot(design.mean(axis=0), weights, 1),
         part_spread=spread,
-        part_weight=shares / scale,
+        part_weight=shares[:-1],
         network_fit=np.array(association(out_of_fold[..., -1] / spread[-1], outcome)),
         curve=ensemble.curve,
     )
+    return blend, float(shares[-1])
 
 
 def _blend(out_of_fold: np.ndarray, outcome: Outcome) -> np.ndarray:
-    """Shares that sum to 1: near equal where the evidence is thin, and never without the network."""
+    """Shares that sum to 1. Where the evidence is thin, they lean on the measurements."""
     weights = fit_blend(out_of_fold, outcome, BLEND_PENALTY)[0] + BLEND_PRIOR
-    weights[-1] = max(weights[-1], weights[:-1].sum() * MIN_NETWORK_SHARE / (1 - MIN_NETWORK_SHARE))
     return weights / weights.sum()

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from stratascope.data.outcomes import Outcome, assign_folds
-from stratascope.models.outcome.spacey.batches import Batch, Portion
+from stratascope.models.graphs.batches import Batch, Portion
 from stratascope.stats.regression import fit_ridge, fit_sparse, residuals, standard_penalty, standardise
 
 PARTS = ("means", "contacts", "sparse")

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stratascope.models.graphs.batches import Batch, Portion
 from stratascope.models.layers.tensors import DEVICE
-from stratascope.models.outcome.spacey.batches import Batch, Portion
 from stratascope.models.outcome.spacey.blend import Blend
 
 _LANES = 16  # the sum over neighbours is compiled once a width, so widths are rounded up

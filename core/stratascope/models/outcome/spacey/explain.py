@@ -1,6 +1,7 @@
 """Where in a tissue a model finds its evidence."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 import torch
@@ -8,11 +9,15 @@ from torch import Tensor
 
 from stratascope.data.tissue import Tissue
 from stratascope.models.contracts import Explanation
-from stratascope.models.outcome.spacey.batches import Portion
+from stratascope.models.explaining import image_explanations
+from stratascope.models.graphs.batches import Portion
+from stratascope.models.outcome.measurements.reasons import Split
+from stratascope.models.outcome.spacey import TrainSettings
 from stratascope.models.outcome.spacey.blend import Blend
 from stratascope.models.outcome.spacey.contributions import Slopes, contributions
 from stratascope.models.outcome.spacey.masks import fit_masks
-from stratascope.spatial.importance import top_cells
+
+GRAPH_PARTS = "The graph network and its linear parts"
 
 
 @torch.no_grad()
@@ -22,15 +27,23 @@ def signed_contributions(model: Blend, portion: Portion) -> tuple[Slopes, list[T
     return slopes, [contributions(model, batch, slopes).cpu() for batch in portion]
 
 
-def explain(model: Blend, tissue: Tissue, hops: int, important_share: float) -> Iterator[Explanation]:
-    """Each image's contributions and masks. A cell's importance is the mean edge mask within `hops` of it."""
+def explain(model: Blend, splits: Iterator[Split], tissue: Tissue, settings: TrainSettings) -> Iterator[Explanation]:
+    """`splits` has each patient's share of the score from the measurements, or nothing where a model has none."""
     for portion in model.inputs(tissue).portions(np.arange(tissue.patients)):
         slopes, shares = signed_contributions(model, portion)
-        (edge_masks, feature_masks), signed = fit_masks(model, portion, slopes, shares), torch.cat(shares).numpy()
-        for patient, feature_mask in zip(portion.patients, feature_masks, strict=True):
-            for image in tissue.images([patient]):
-                own, signed = np.split(signed, [len(image)])
-                mask, edge_masks = np.split(edge_masks, [len(image.graph.indices) // 2])
-                importance = image.graph.neighbourhood_mean(mask, hops)
-                important = top_cells(image, importance, important_share)
-                yield Explanation(image.sample, own, mask, importance, important, feature_mask)
+        of_graph, own_splits = torch.cat(shares).numpy(), list(islice(splits, len(portion.patients)))
+        measured = np.concatenate([split.contribution for split in own_splits] or [np.zeros_like(of_graph)])
+        edge_masks, feature_masks = fit_masks(model, portion, slopes, shares, measured)
+        cells, edges = (np.r_[0, np.cumsum(counts)] for counts in (portion.sizes, portion.ends // 2))
+        for number, patient in enumerate(portion.patients):
+            rows, reasons = slice(*cells[number : number + 2]), None
+            if own_splits:
+                reasons = own_splits[number].reasons.with_row(GRAPH_PARTS, of_graph[rows, -1].sum(dtype=float))
+            yield from image_explanations(
+                tissue.images([patient]),
+                of_graph[rows] + measured[rows],
+                edge_masks[edges[number] : edges[number + 1]],
+                settings,
+                feature_masks[number],
+                reasons,
+            )

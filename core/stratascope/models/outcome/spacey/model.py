@@ -1,7 +1,7 @@
 """SpaCEy under the contract for outcome models."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,10 @@ from stratascope.data.arrays import Arrays, in_group, of_group
 from stratascope.data.outcomes import Outcome
 from stratascope.data.tissue import Tissue
 from stratascope.models.contracts import Explainer, Explanation, OutcomeModel, Scores
+from stratascope.models.graphs.ensemble import curve_table
 from stratascope.models.layers.tensors import network_arrays, network_states, restored
+from stratascope.models.outcome.measurements.fitted import Measured
+from stratascope.models.outcome.measurements.reasons import split_scores
 from stratascope.models.outcome.spacey import TrainSettings
 from stratascope.models.outcome.spacey.blend import PARTS, Blend, fit_blend_of_parts
 from stratascope.models.outcome.spacey.contacts import Summary
@@ -24,16 +27,49 @@ _ARRAYS = [own.name for own in fields(Blend) if own.type is np.ndarray]
 
 @dataclass(frozen=True)
 class SpaCEy(OutcomeModel[TrainSettings], Explainer):
+    """The measurements' score, plus that of the graph's parts."""
+
     blend: Blend
+    measured: Measured | None = None
+    measured_weight: float = 0
+    needs_types: bool = False
 
     @classmethod
     def fit(
         cls, tissue: Tissue, patients: np.ndarray, outcome: Outcome, settings: TrainSettings, rng: np.random.Generator
     ) -> Self:
-        return cls(fit_blend_of_parts(tissue, patients, outcome, settings, rng), settings=settings)
+        measured, out_of_fold = None, None
+        if not settings.network_only:
+            measured, out_of_fold = Measured.fit(tissue.only(patients), outcome, settings.seed)
+        blend, weight = fit_blend_of_parts(tissue, patients, outcome, settings, rng, out_of_fold)
+        return cls(blend, measured, weight, bool(tissue.features.types), settings=settings)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Of each part in the blend."""
+        weights = np.r_[self.measured_weight, self.blend.part_weight]
+        return dict(zip(("measurements", *PARTS), weights / weights.sum(), strict=True))
 
     def score(self, tissue: Tissue) -> Scores:
-        return self.blend.score(tissue)
+        graph = self.blend.score(tissue)
+        if self.measured is None:
+            return graph
+        measured, share = self.measured.score(tissue), self.shares["network"]
+        score = graph.score + self.measured_weight * measured.score
+        without = (score - self.blend.part_weight[-1] * graph.parts["network"]) / (1 - share)
+        return replace(
+            graph,
+            score=score,
+            parts={"measurements": measured.score, "without network": without, **graph.parts},
+            embedding=np.c_[
+                measured.embedding * np.sqrt(1 - share), graph.embedding * np.sqrt(share) * self.embedding_scale
+            ],
+        )
+
+    @property
+    def embedding_scale(self) -> float:
+        """A dense unit's standardised inputs give it a variance of about its squared weights, halved by the ReLU."""
+        return float(sum(network.dense.weight.square().sum() for network in self.blend.networks) / 2) ** -0.5
 
     @property
     def inner_fit(self) -> float:
@@ -44,15 +80,17 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
         return self.blend.reference_score
 
     def explain(self, tissue: Tissue) -> Iterator[Explanation]:
-        return explain(self.blend, tissue, self.settings.hops, self.settings.important_share)
+        splits = split_scores(self.measured, tissue, self.measured_weight) if self.measured else iter(())
+        return explain(self.blend, splits, tissue, self.settings)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        settings, weights = self.settings, self.blend.part_weight
-        row = dict(zip(PARTS, weights / weights.sum(), strict=True))
-        row |= {name: getattr(settings, name) for name in ("width", "dense", "learning_rate", "heads")}
+        settings = self.settings
+        row: dict[str, object] = self.shares | {
+            name: getattr(settings, name) for name in ("width", "dense", "learning_rate", "heads")
+        }
         row |= {"aggregators": ", ".join(settings.aggregators), "scalers": ", ".join(settings.scalers)}
         return {
-            "curves": pd.DataFrame(self.blend.curve, columns=["epoch", "loss", "fit"]),
+            "curves": curve_table(self.blend.curve),
             "blend": pd.DataFrame([row]),
         }
 
@@ -62,6 +100,8 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
             | in_group("scaling", asdict(self.blend.scaling))
             | in_group("summary", asdict(self.blend.summary))
             | network_arrays(self.blend.networks)
+            | in_group("spacey", {"measured_weight": self.measured_weight, "needs_types": self.needs_types})
+            | (self.measured.to_arrays() if self.measured else {})
         )
 
     @classmethod
@@ -73,4 +113,6 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
             for state in network_states(arrays)
         ]
         summary = Summary(**of_group("summary", arrays))
-        return cls(Blend(settings.depth, scaling, summary, networks, **own), settings=settings)
+        scalars = {name: array.item() for name, array in of_group("spacey", arrays).items()}
+        measured = Measured.from_arrays(arrays) if scalars.get("measured_weight") else None
+        return cls(Blend(settings.depth, scaling, summary, networks, **own), measured, **scalars, settings=settings)

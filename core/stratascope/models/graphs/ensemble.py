@@ -1,56 +1,61 @@
 """Train a small ensemble of networks, choosing the stopping epoch among the training patients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 
 from stratascope.data.outcomes import Outcome, assign_folds
-from stratascope.models.outcome.spacey import TrainSettings
-from stratascope.models.outcome.spacey.batches import Inputs
-from stratascope.models.outcome.spacey.network import Network, pool_whole
+from stratascope.models.base_settings import NetworkSettings
+from stratascope.models.graphs.batches import Inputs
+from stratascope.models.graphs.pooling import PooledNetwork, pool_whole
 from stratascope.stats.regression import association
 
 MEMBERS = 3
 CHECKS = 8
-_DEGREES_AN_IMAGE = 2000  # enough for their mean
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class Ensemble[Network: PooledNetwork]:
     networks: list[Network]
     out_of_fold: np.ndarray  # [patients, outputs], each from the member that did not train on the patient
     curve: np.ndarray  # rows of epoch, training loss, association out of fold
 
 
-class _Member:
+def curve_table(curve: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(curve, columns=["epoch", "loss", "fit"])
+
+
+class _Member[Network: PooledNetwork]:
     """One network, which trains on all but one inner fold."""
 
-    def __init__(self, network: Network, trains_on: np.ndarray, settings: TrainSettings) -> None:
-        self.network, self.trains_on, self.settings = network, trains_on, settings
+    def __init__(self, network: Network, patients: np.ndarray, outcome: Outcome, settings: NetworkSettings) -> None:
+        self.network, self.patients, self.outcome, self.settings = network, patients, outcome, settings
         self.optimiser = torch.optim.AdamW(
             network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
 
-    def train_epoch(self, inputs: Inputs, patients: np.ndarray, outcome: Outcome, rng: np.random.Generator) -> float:
-        settings, rows, total = self.settings, np.flatnonzero(self.trains_on), 0.0
-        step_of = assign_folds(outcome[rows], max(1, round(len(rows) / settings.batch_size)), rng)
+    def train_epoch(self, inputs: Inputs, rng: np.random.Generator) -> float:
+        settings, outcome, total = self.settings, self.outcome, 0.0
+        step_of = assign_folds(outcome, max(1, round(len(outcome) / settings.batch_size)), rng)
         for step in range(step_of.max() + 1):
-            chosen = rows[step_of == step]
-            pooled = self.network.pool(inputs.joined(patients[chosen], settings.cells_per_step, rng))
+            chosen = np.flatnonzero(step_of == step)
+            batch = inputs.joined(self.patients[chosen], settings.cells_per_step, rng)
+            pooled, other_loss = self.network.pool_in_training(batch, rng)
             keep = (rng.random((len(chosen), settings.dense)) >= settings.dropout) / (1 - settings.dropout)
             scores = self.network.training_scores(pooled, torch.from_numpy(keep).float())
-            loss, gradient = outcome[chosen].loss(scores.detach().numpy())
+            loss, gradient = outcome.loss_among(chosen, scores.detach().numpy())
             self.optimiser.zero_grad()
-            scores.backward(torch.from_numpy(gradient / len(chosen)).float())
+            ((scores * torch.from_numpy(gradient / len(chosen)).float()).sum() + other_loss).backward()
             self.optimiser.step()
             total += loss
-        return total / len(rows)
+        return total / len(outcome)
 
 
-def _out_of_fold_scores(networks: list[Network], inner: np.ndarray, pooled: torch.Tensor) -> np.ndarray:
+def _out_of_fold_scores(networks: Sequence[PooledNetwork], inner: np.ndarray, pooled: torch.Tensor) -> np.ndarray:
     """Centre each network on its own training patients, and score the others with it."""
     out_of_fold = np.empty((len(inner), networks[0].output.out_features))
     for fold, (network, means) in enumerate(zip(networks, pooled, strict=True)):
@@ -59,30 +64,28 @@ def _out_of_fold_scores(networks: list[Network], inner: np.ndarray, pooled: torc
     return out_of_fold
 
 
-def fit_ensemble(
+def fit_ensemble[Network: PooledNetwork](
     inputs: Inputs,
     patients: np.ndarray,
     outcome: Outcome,
-    settings: TrainSettings,
+    settings: NetworkSettings,
     rng: np.random.Generator,
-    gain_from: Callable[[np.ndarray], np.ndarray],
-) -> Ensemble:
-    """`outcome` is that of `patients` alone: no other patient's outcome is within reach."""
-    inner = assign_folds(outcome, MEMBERS, rng)
-    degrees = np.concatenate(
-        [np.diff(image.graph.indptr[:_DEGREES_AN_IMAGE]) for image in inputs.tissue.images(patients)]
-    )
-    members = []
-    for fold in range(MEMBERS):
-        network = Network(len(inputs.scaling.centre), outcome.outputs, settings, degrees, int(rng.integers(2**31)))
-        network.input_gain.copy_(torch.from_numpy(gain_from(inner != fold)))
-        members.append(_Member(network, inner != fold, settings))
+    make: Callable[[np.ndarray, int], Network],
+) -> Ensemble[Network]:
+    """`outcome` is that of `patients` alone: no other patient's outcome is within reach.
 
+    `make` gives a new network from the rows that it is to train on, and a seed.
+    """
+    inner = assign_folds(outcome, MEMBERS, rng)
+    members = [
+        _Member(make(rows, int(rng.integers(2**31))), patients[rows], outcome[rows], settings)
+        for rows in (inner != fold for fold in range(MEMBERS))
+    ]
     watching = rng.integers(2**31)  # the same patches at each check
     check_at = np.geomspace(1, settings.epochs, CHECKS).round()
     curve: list[tuple[int, float, float]] = []
     for epoch in range(1, settings.epochs + 1):
-        loss = np.mean([member.train_epoch(inputs, patients, outcome, rng) for member in members])
+        loss = np.mean([member.train_epoch(inputs, rng) for member in members])
         if epoch in check_at:
             networks = [deepcopy(member.network).requires_grad_(False) for member in members]
             watched = inputs.patches(patients, settings.cells_per_step, np.random.default_rng(watching))

@@ -37,6 +37,10 @@ class Batch:
     def by_patient(self, rows: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return (rows if self.entries is None else rows[self.core]).split(self.sizes)
 
+    def sums(self, rows: torch.Tensor) -> torch.Tensor:
+        """[patients, width], on the processor."""
+        return torch.stack([part.sum(dim=0) for part in self.by_patient(rows)]).cpu()
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -49,9 +53,9 @@ class Inputs:
 
     def _x(self, number: int, image: Image, rows: slice | np.ndarray) -> np.ndarray:
         if self.tissue.folder:
-            return self.scaling(image.values[rows])
+            return self.scaling.inputs(image, rows)
         if number not in self._scaled:
-            self._scaled[number] = self.scaling(image.values)
+            self._scaled[number] = self.scaling.inputs(image)
         return self._scaled[number][rows]
 
     def joined(self, patients: Iterable[int], max_cells: int = 0, rng: np.random.Generator | None = None) -> Batch:

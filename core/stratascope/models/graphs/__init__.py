@@ -1,0 +1,1 @@
+"""What the networks over cells share: their batches, their pooling and head, and their training."""
