@@ -6,7 +6,15 @@ from stratascope.data.outcomes import Survival
 from stratascope.figures.accuracy import histogram, removal_plot
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import kaplan_meier_plot
-from stratascope.results.findings import METRIC_NAMES, added_text, covariates_text, has_signal, tests_of, verdict
+from stratascope.results.findings import (
+    METRIC_NAMES,
+    added_text,
+    covariates_text,
+    has_signal,
+    network_text,
+    tests_of,
+    verdict,
+)
 from stratascope.selection.divisions import by_cluster
 from stratascope.stats.metrics import headline_metric
 from stratascope.stats.summaries import curves_by_group, rates_by_group
@@ -44,6 +52,8 @@ elif not run.has("models"):
 
 st.header("Does a simpler model do as well?")
 compare_models(view)
+if network := network_text(run):
+    st.markdown(plain(network))
 if "added_p" in tests:
     added = added_text(tests["added_p"], len(outcome))
     st.markdown(plain(f"The value that the score adds to {covariates_text(run) or 'the clinical columns'}: {added}."))

@@ -1,4 +1,4 @@
-"""Each group's weightiest regions, side by side."""
+"""The regions that are typical of each group's evidence, side by side."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ import streamlit as st
 from stratascope.figures.cohort import region_gallery
 from stratascope.figures.raster import Canvas, region_window, spacing_of
 from stratascope.figures.tissue import Layers
-from stratascope.results.regions import top_regions
+from stratascope.results.regions import CANDIDATE_REGIONS, typical_regions
 from stratascope.store.preferences import preferences_of
 from stratascope.ui.cached import cached
 from stratascope.ui.grouping import onward, pick_grouping
@@ -34,20 +34,22 @@ def drawn(layers: Layers, regions: pd.DataFrame, title: str, colours: Mapping[st
     return region_gallery(regions, canvases, layers.panel(shown, title), shown["within"].to_numpy(bool)).to_dict()
 
 
-view = start_run_page("Gallery", "This page shows the regions that weigh most in each group of patients.")
+view = start_run_page("Gallery", "This page shows the regions that are typical of each group's evidence.")
 run = view.run
 if not run.has("regions"):
     stop_with("This page needs cell or edge importance.", "import", "Load outputs")
-layers = view.layers.columns
+layers = [title for title in view.layers.columns if title not in view.layers.of_kind("reason")]
 with st.container(horizontal=True):
     grouping = pick_grouping(view)
-    title = choose("Colour by", layers, "layer", index=list(layers).index("Cell type") if "Cell type" in layers else 0)
-if (regions := top_regions(run, grouping.groups, REGIONS_A_GROUP)).empty:
+    title = choose("Colour by", layers, "layer", index=layers.index("Cell type") if "Cell type" in layers else 0)
+if (regions := cached(typical_regions)(run, grouping.groups, REGIONS_A_GROUP)).empty:
     stop_with("None of these patients has an explained image.")
-effects = regions["contribution"].map(" · score {:+.2f}".format).where(regions["contribution"].notna(), "")
-regions["caption"] = regions["sample_id"] + effects
+regions["caption"] = regions["typicality"].map("{:.2f} · ".format) + regions["sample_id"]
 st.caption(
-    "A region, outlined, is a patch of touching important cells. Each patient gives at most one. Click one to open it."
+    f"A region, outlined, is a patch of touching important cells. Of each group's {CANDIDATE_REGIONS} weightiest, "
+    "these have the highest **typicality**, which stands before the sample's name. It is 1 where a region's "
+    f"{'cell types' if run.cohort.cell_types else 'markers'} differ from the rest of the tissue just as the group's "
+    "important cells do, and 0 where the two are unrelated. Each patient gives at most one. Click one to open it."
 )
 figure = go.Figure(drawn(view.layers, regions, title, preferences_of(view.cohort).colours))
 table = regions.drop(columns=["sample", "caption"])

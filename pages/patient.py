@@ -5,7 +5,7 @@ import streamlit as st
 from stratascope.data.outcomes import Survival
 from stratascope.figures.survival import patient_curve_plot
 from stratascope.figures.tissue import Layers, Overlays, important_cells, tissue_plot
-from stratascope.results.patient_risk import firmness, similar_patients
+from stratascope.results.patient_risk import firmness, readable_reasons, similar_patients
 from stratascope.selection.divisions import risk_groups
 from stratascope.stats.calibration import usable_times
 from stratascope.stats.survival import kaplan_meier, survival_at
@@ -77,10 +77,22 @@ def prediction() -> None:
         st.markdown(plain(f"Predicted chances: {', '.join(chances)}."))
 
 
+def by_name() -> None:
+    if (reasons := run.reasons(patient_id)).empty:
+        return
+    layers = Layers(view.cohort, run)
+    lit, beside = layers.of_kind("reason"), layers.of_kind("marker")[0]
+    st.table(readable_reasons(reasons, len(lit)).map(plain), hide_index=True, border="horizontal")
+    with st.container(horizontal=True, vertical_alignment="center", key="saving-reasons"):
+        for title in lit[: reasons["family"].count()]:
+            link("tissue", f"{title} in the tissue", sample=samples["sample_id"].iat[0], left=title, right=beside)
+        download(reasons.reset_index(), "contributions")
+
+
 def tissue() -> None:
     layers = Layers(view.cohort, run)
     signed = layers.of_kind("signed")[-1:] if signal else []
-    titles = [*signed, layers.of_kind("marker")[0]]
+    titles = [*signed, *(layers.of_kind("reason")[:1] if signal else []), layers.of_kind("marker")[0]]
     cells = layers.cells(samples.index[:1], titles, "cell_id", "important")
     panels, outlined = [layers.panel(cells, title) for title in titles], important_cells(cells) if signed else None
     figure = tissue_plot(
@@ -126,6 +138,7 @@ with sheet:
     if signal:
         how_firm()
         prediction()
+        by_name()
     if len(samples):
         tissue()
     if signal:

@@ -125,6 +125,11 @@ if run and explained:
         "**Importance** marks the cells that support this patient's score, high or low; outlines enclose the top "
         f"share. **Contribution** has a sign: orange cells push the score {plain(raised)}, and blue cells the other "
         "way."
+        + (
+            " Each **reason** is the part of it that one of this patient's weightiest measurements gives."
+            if run.has("reasons")
+            else ""
+        )
     )
 for lasso in selection.lasso[:1]:
     describe_lasso(layers, number, np.c_[lasso["x"], lasso["y"]])

@@ -89,6 +89,8 @@ class Layers:
             layers = {"Importance": ("importance", "importance")} | {
                 title: (own, "signed") for title, own in signed.items()
             }
+            by_reason = (own for own in self.run.cell_columns if own.startswith("reason_"))
+            layers |= {own.replace("reason_", "Reason "): (own, "reason") for own in by_reason}
             layers = {title: layer for title, layer in layers.items() if layer[0] in self.run.cell_columns}
         if self.cohort.cell_types:
             layers["Cell type"] = ("cell_type", "marker")
@@ -117,6 +119,10 @@ class Layers:
             return self._lit_panel(cells, self.measurements, column)
         if self.measurements and kind == "place":
             return Panel(title, _groups(cells[column], self.measurements.niche_names if column == "niche" else ZONES))
+        if self.run and kind == "reason":
+            named = self.run.reasons(self.cohort.samples.at[cells["sample"].iat[0], "patient_id"])
+            names = named.dropna(subset="family")["measurement"] if len(named) else pd.Series()
+            return Panel(names.get(int(column.removeprefix("reason_")), title), cells[column], "signed")
         if column == "cell_type":
             return Panel(title, _groups(cells[column], self.cohort.cell_types), palette=type_colours(self.cohort))
         return Panel(title.removeprefix("Marker "), cells[column], kind)

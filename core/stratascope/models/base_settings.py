@@ -28,9 +28,12 @@ class OutcomeSettings(Settings):
         return {"": cls()}
 
     def as_much_tuned_as(self, other: OutcomeSettings) -> Self:
-        """For a baseline: with the run's seed, and its numbers of epochs and trials where both have them."""
-        shared = [name for name in ("seed", "epochs", "trials") if hasattr(self, name) and hasattr(other, name)]
-        return replace(self, **{name: getattr(other, name) for name in shared})
+        """For a baseline: with the run's seed, and any numbers of epochs and trials that were chosen for it."""
+        chosen = other.changed()
+        return replace(
+            self,
+            **{name: chosen[name] for name in ("seed", "epochs", "trials") if name in chosen and hasattr(self, name)},
+        )
 
     def methods(self, title: str) -> list[str]:
         """Sentences for a report, on what was fitted."""
@@ -50,7 +53,7 @@ class TunedSettings(OutcomeSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(TunedSettings):
-    """For a network over cells. All have the same defaults and the same search, so that they compare fairly."""
+    """For a network over cells. All have the same inner folds and the same search, so that they compare fairly."""
 
     width: int = setting(16, "of the layers over cells", within=(2, 512))
     dense: int = setting(32, "the width of the dense layer", within=(2, 2048))

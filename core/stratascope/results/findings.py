@@ -2,7 +2,7 @@
 
 from stratascope.errors import counted, listed
 from stratascope.models import registry
-from stratascope.stats.covariates import patient_batches
+from stratascope.stats.metrics import WITHIN_BATCHES
 from stratascope.stats.significance import LEVEL, Test
 from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
@@ -104,14 +104,32 @@ def _on_space(run: Run) -> str:
     return ", with no evidence that where the cells lie adds to which cells are there"
 
 
+def network_text(run: Run) -> str | None:
+    """What SpaCEy's network added to its other parts, by their paired difference."""
+    gaps = run.metrics("differences").dropna(subset="value")
+    gaps = gaps[gaps["metric"].isin(["c_index", "auroc"]) & (gaps["model"] == "without network")]
+    if gaps.empty:
+        return None
+    gap = gaps.iloc[0]
+    judged = "a clear gain" if gap["ci_low"] > 0 else "a clear loss" if gap["ci_high"] < 0 else "no clear difference"
+    return (
+        f"Adding the graph network to the model's other parts changes the {METRIC_NAMES[gap['metric']]} by "
+        f"{gap['value']:+.3f} ({gap['ci_low']:+.3f} to {gap['ci_high']:+.3f}): {judged}."
+    )
+
+
 def details(run: Run) -> list[str]:
     """The figures behind the verdict."""
     metrics, tests, lines = run.metrics().dropna(subset="value"), tests_of(run), []
     ranking = metrics[metrics["metric"].isin(["c_index", "auroc"])].set_index("model")
-    subjects = {
-        run.meta["model"]: "On patients it never saw, the model has",
+    baselines = {
+        "measurements": "The measurements alone have",
         "means": "Patient means alone have",
         "clinical": f"The clinical columns alone{f' ({covariates_text(run)})' if run.has('models') else ''} have",
+    }
+    own = run.meta["model"]
+    subjects = {own: "On patients it never saw, the model has"} | {
+        name: subject for name, subject in baselines.items() if name != own
     }
     for model, subject in subjects.items():
         if model in ranking.index:
@@ -123,8 +141,11 @@ def details(run: Run) -> list[str]:
             )
     if lines:
         lines[0] += " Chance is 0.5 and perfect is 1."
-    if lines and patient_batches(run.cohort.samples, run.with_outcome()[0].index) is not None:
-        lines.append("Patients differ in batch, and those accuracies include whatever tells the batches apart.")
+        is_pooled = not ranking["note"].astype("string").str.contains(WITHIN_BATCHES).any()
+        if is_pooled and run.batches(run.with_outcome()[0].index) is not None:
+            lines.append("Patients differ in batch, and those accuracies include whatever tells the batches apart.")
+    if added := network_text(run):
+        lines.append(added)
     if test := tests.get("cluster_p"):
         count = run.patients["cluster"].nunique()
         if count == 1:

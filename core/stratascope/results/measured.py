@@ -18,10 +18,13 @@ def halves(values: pd.Series) -> pd.Series:
 
 
 def value_text(measurements: Measurements, name: str, value: float) -> str:
-    if measurements.catalogue.at[name, "is_share"]:
+    return formatted(value, str(measurements.catalogue.at[name, "family"]), measurements.catalogue.at[name, "is_share"])
+
+
+def formatted(value: float, family: str, is_share: bool) -> str:
+    if is_share:
         return f"{value:.1%}" if value >= 0.001 or not value else f"{100 * value:.1g}%"
-    unit = _UNITS.get(measurements.catalogue.at[name, "family"], "")
-    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") + unit
+    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}") + _UNITS.get(family, "")
 
 
 def ranked_samples(measurements: Measurements, name: str, samples: pd.DataFrame, *, highest: bool) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from stratascope.results.measured import formatted
 from stratascope.stats.metrics import resamples
 from stratascope.store.run import Run
 
@@ -29,3 +30,18 @@ def similar_patients(run: Run, patient_id: str, among: pd.Index) -> pd.Index:
     space = run.table("embedding").set_index("patient_id") if run.has("embedding") else run.patients[["score"]]
     distance = ((space - space.loc[patient_id]) ** 2).sum(axis=1)
     return distance[among.drop(patient_id, errors="ignore")].nsmallest(SIMILAR_PATIENTS).index
+
+
+def readable_reasons(reasons: pd.DataFrame, named: int) -> pd.DataFrame:
+    """The first few of `Run.reasons` as text, and then the rest together."""
+    first = reasons.dropna(subset="family").head(named)
+    rows = [
+        (
+            row.measurement + (f", and {row.measurements - 1:.0f} like it" if row.measurements > 1 else ""),
+            *(formatted(value, row.family, row.is_share) for value in (row.value, row.typical)),
+            f"{row.contribution:+.2f}",
+        )
+        for row in first.itertuples()
+    ]
+    rows.append(("Everything else in the tissue", "", "", f"{reasons['contribution'].drop(first.index).sum():+.2f}"))
+    return pd.DataFrame(rows, columns=["What moved the score", "This patient", "Typical", "By"])

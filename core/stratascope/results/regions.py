@@ -14,6 +14,7 @@ from stratascope.spatial.zones import ZONES, zones
 from stratascope.stats.markers import type_shares
 from stratascope.store.run import Run
 
+CANDIDATE_REGIONS = 24
 _CELLS_AT_ONCE = 500_000
 
 
@@ -33,13 +34,42 @@ def important_against_all(profiles: pd.DataFrame, names: Sequence[str]) -> pd.Da
     return mean_over_patients({"Important cells": important[order], "All cells": every.loc[important.index, order]})
 
 
-def top_regions(run: Run, groups: pd.Series, count: int) -> pd.DataFrame:
-    """For each group, the regions that move the score most, or else hold most importance; at most one a patient."""
+def _cosines(rows: pd.DataFrame, direction: pd.Series) -> pd.Series:
+    return rows @ direction / (np.linalg.norm(rows, axis=1) * np.linalg.norm(direction) + 1e-12)
+
+
+def _typicality(run: Run, regions: pd.DataFrame) -> np.ndarray:
+    """For one group's regions: how far each departs from these samples' tissue in the way their important cells do."""
+    columns = ["cell_type"] if run.cohort.cell_types else [f"m{n}" for n in range(len(run.cohort.markers))]
+    cells = run.sample_cells(regions["sample"].unique().tolist(), [*columns, "region"])
+    places = cells.groupby(["sample", "region"])
+    if run.cohort.cell_types:
+        make_up = places["cell_type"].value_counts(normalize=True).unstack(fill_value=0)
+    else:
+        make_up = (places[columns].mean() / cells[columns].std()).replace([np.inf, -np.inf], np.nan).fillna(0)
+
+    def mean_of_samples(sizes: pd.Series) -> pd.Series:
+        shares = sizes / sizes.groupby("sample").transform("sum")
+        return make_up.loc[shares.index].mul(shares, axis=0).groupby("sample").sum().mean()
+
+    usual, important = (
+        mean_of_samples(places.size()),
+        mean_of_samples(places.size().drop(0, level="region", errors="ignore")),
+    )
+    return _cosines(
+        make_up.loc[pd.MultiIndex.from_frame(regions[["sample", "region"]])] - usual, important - usual
+    ).to_numpy()
+
+
+def typical_regions(run: Run, groups: pd.Series, count: int) -> pd.DataFrame:
+    """For each group, the most typical of its weightiest regions; at most one a patient."""
     regions = run.regions(most=3).join(run.cohort.samples[["sample_id", "patient_id"]], on="sample")
     regions = regions.assign(group=groups.reindex(regions["patient_id"]).array).dropna(subset="group")
-    regions = regions.sort_values(["contribution", "importance"], key=abs, ascending=False).drop_duplicates(
-        "patient_id"
-    )
+    weightiest = regions.sort_values("importance", ascending=False, kind="stable").groupby("patient_id").head(2)
+    regions = weightiest.groupby("group", observed=True).head(CANDIDATE_REGIONS).assign(typicality=np.nan)
+    for _, own in regions.groupby("group", observed=True):
+        regions.loc[own.index, "typicality"] = _typicality(run, own)
+    regions = regions.sort_values("typicality", ascending=False, kind="stable").drop_duplicates("patient_id")
     regions["rank"] = regions.groupby("group", observed=True).cumcount()
     return regions[regions["rank"] < count].sort_values(["group", "rank"], ignore_index=True)
 

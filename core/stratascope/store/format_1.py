@@ -25,6 +25,7 @@ _CODES = {
     "training data": Code.UNUSUAL_PATIENTS,
 }
 _SPACEY_PARTS = ("means", "contacts", "sparse", "network")
+_AS_SPACEY_WAS = {"without_types": True, "without_measurements": True, "pretraining": 0}
 
 
 def migrated_meta(meta: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +34,8 @@ def migrated_meta(meta: dict[str, Any]) -> dict[str, Any]:
         code = next((code for words, code in _CODES.items() if words in text), Code.COUNTED_TWICE)
         warnings.append(Caution(code, {"text": text}).to_json())
     is_trained_spacey = meta.get("model") == "spacey" and "models" in meta["tables"]
+    if meta.get("model") == "spacey" and "settings" in meta:
+        meta = meta | {"settings": meta["settings"] | _AS_SPACEY_WAS}
     return meta | {"warnings": warnings, "tables": meta["tables"] + (["calibration"] if is_trained_spacey else [])}
 
 

@@ -223,6 +223,12 @@ class Run(StoredRun):
             f"FROM regions {where} QUALIFY {rank} <= {int(most)} ORDER BY sample, importance DESC, region"
         )
 
+    def reasons(self, patient_id: str) -> pd.DataFrame:
+        """The patient's score by name, indexed by rank; no row where the model gives none."""
+        if not self.has("reasons"):
+            return pd.DataFrame()
+        return self.table("reasons").loc[lambda rows: rows["patient_id"] == patient_id].set_index("rank").sort_index()
+
     def tile_contributions(self, patient_id: str) -> pd.DataFrame:
         """The cells, and their summed contribution, in each tile of a grid over each of the patient's images."""
         if "contribution" not in self.cell_columns:

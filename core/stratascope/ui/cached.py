@@ -21,8 +21,8 @@ _KEYS: dict[Any, Callable[[Any], Any]] = {
     Run: lambda run: str(run.path),
     Cohort: lambda cohort: (cohort.identity, cohort.version),
     Layers: lambda layers: (layers.cohort, layers.run, layers.measurements and layers.measurements.name),
-    Survival: lambda outcome: (outcome.time, outcome.event),
-    Classes: lambda outcome: (outcome.label, outcome.names),
+    Survival: lambda outcome: (outcome.time, outcome.event, outcome.batch),
+    Classes: lambda outcome: (outcome.label, outcome.names, outcome.batch),
     pd.Index: lambda index: index.tolist(),
     pd.Series: lambda series: series.to_frame(),
     # Streamlit's own hash of a table overlooks its categories' order, and samples long ones.

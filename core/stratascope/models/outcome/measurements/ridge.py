@@ -16,8 +16,8 @@ MIN_PATIENTS = 5  # who have a measurement
 # Chosen on outcomes planted on real tissue, where a wide range around them does as well.
 FAMILY_TRUST = 0.5
 MEASUREMENT_TRUST = 0.25
-MAX_LOG_WEIGHT = 8  # or a strong effect would silence a second one
-PENALTY = 1
+MAX_LOG_WEIGHT = 4  # or a strong effect would silence a second one
+PENALTY = 2
 
 
 def quantiles_of(values: np.ndarray) -> np.ndarray:

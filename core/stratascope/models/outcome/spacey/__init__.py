@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from stratascope.errors import counted
 from stratascope.models.base_settings import ExplainedSettings, NetworkSettings
+from stratascope.models.outcome.measurements import METHODS
 from stratascope.models.registry import ModelSpec
 from stratascope.settings import setting
 
@@ -23,7 +24,15 @@ class TrainSettings(ExplainedSettings, NetworkSettings):
     scalers: tuple[str, ...] = setting(("identity",), "of PNA", choices=SCALERS)
     heads: int = setting(1, "of an attention layer", within=(1, 16))
     depth: int = setting(2, "message-passing layers", within=(1, 8))
+    learning_rate: float = setting(0.005, "of AdamW", within=(1e-6, 1))
+    epochs: int = setting(16, "at most; the best is chosen inside each training fold", within=(1, 10_000))
+    pretraining: int = setting(3, "steps without outcomes, for each epoch with them", within=(0, 100))
+    without_measurements: bool = setting(False, "leave out the named measurements")
     network_only: bool = setting(False, "leave out the measurements and the linear parts, as in the paper")
+
+    @property
+    def measures(self) -> bool:
+        return not (self.network_only or self.without_measurements)
 
     def suggested(self, trial: Any) -> Self:
         chosen = super().suggested(trial)
@@ -38,10 +47,13 @@ class TrainSettings(ExplainedSettings, NetworkSettings):
     def methods(self, title: str) -> list[str]:
         detail = f"aggregators {', '.join(self.aggregators)}" if self.layer == "pna" else counted(self.heads, "head")
         layers = counted(self.depth, f"{LAYER_TITLES[self.layer]} layer")
-        blended = "It was blended with linear models of means and contacts."
+        first = ["It first learned to predict each cell's inputs and surroundings, without outcomes."]
+        blended = "It was blended with linear models of means and contacts"
+        blend = [f"{blended}, and with a model of named measurements.", METHODS] if self.measures else [f"{blended}."]
         return [
             *self.training_text(f"{title}, with {layers} ({detail}; width {self.width}; dropout {self.dropout:g}),"),
-            *([] if self.network_only else [blended]),
+            *(first if self.pretraining else []),
+            *([] if self.network_only else blend),
             self.importance_text("edge mask"),
         ]
 

@@ -14,13 +14,17 @@ from stratascope.models.graphs.pooling import pool_whole, score_and_embed
 from stratascope.models.outcome.spacey import TrainSettings, contacts
 from stratascope.models.outcome.spacey.contacts import Summary, feature_relevance, fit_linear
 from stratascope.models.outcome.spacey.network import Network
+from stratascope.models.outcome.spacey.pretraining import pretrain
 from stratascope.models.scaling import Scaling
 from stratascope.stats.regression import association, fit_blend
 
 PARTS = (*contacts.PARTS, "network")
 BLEND_PENALTY = 4
-BLEND_PRIOR = (0.03, 0.03, 0.03, 0.03, 0.3)  # for the parts, and last the measurements
+MIN_WEIGHTS = (0.01, 0.01, 0.01, 0.03)  # of the parts
+MEASUREMENTS_HEAD_START = 60  # over the number of patients, so that it fades as the others can be judged
+NETWORK_CREDIT = 2  # inner scores are of one network each, and their mean does better
 MIN_INPUT_GAIN = 0.05
+MIN_CALL_GAIN = 0.4  # a cell type may matter only as context, which no mean or contact shows
 _DEGREES_AN_IMAGE = 2000  # enough for their mean
 
 
@@ -98,14 +102,18 @@ def fit_blend_of_parts(
     def network(rows: np.ndarray, seed: int) -> Network:
         relevance = 1 if settings.network_only else feature_relevance(design[rows], outcome[rows], summary)
         made = Network(len(scaling.centre), outcome.outputs, settings, degrees, seed)
-        made.input_gain.copy_(torch.from_numpy(np.where(scaling.is_call, 3, 1) * np.maximum(relevance, MIN_INPUT_GAIN)))
+        gain = np.where(
+            scaling.is_call, 3 * np.maximum(relevance, MIN_CALL_GAIN), np.maximum(relevance, MIN_INPUT_GAIN)
+        )
+        made.input_gain.copy_(torch.from_numpy(gain))
+        pretrain(made, inputs, patients[rows], settings.pretraining * settings.epochs, rng)
         return made
 
     ensemble = fit_ensemble(inputs, patients, outcome, settings, rng, network)
     out_of_fold = np.dstack([linear_out_of_fold, ensemble.out_of_fold])
     spread = np.sqrt(out_of_fold.var(axis=0).mean(axis=0)) + 1e-12
     every = np.dstack([out_of_fold / spread, np.zeros_like(ensemble.out_of_fold) if measured is None else measured])
-    shares = np.eye(len(PARTS) + 1)[-2] if measured is None else _blend(every, outcome)
+    shares = np.eye(len(PARTS) + 1)[-2] if settings.network_only else _blend(every, outcome)
     shares /= np.sqrt((every @ shares).var(axis=0).mean()) + 1e-12
     blend = Blend(
         depth=settings.depth,
@@ -120,10 +128,12 @@ def fit_blend_of_parts(
         network_fit=np.array(association(out_of_fold[..., -1] / spread[-1], outcome)),
         curve=ensemble.curve,
     )
-    return blend, float(shares[-1])
+    return blend, 0 if measured is None else float(shares[-1])
 
 
 def _blend(out_of_fold: np.ndarray, outcome: Outcome) -> np.ndarray:
-    """Shares that sum to 1. Where the evidence is thin, they lean on the measurements."""
-    weights = fit_blend(out_of_fold, outcome, BLEND_PENALTY)[0] + BLEND_PRIOR
+    """Shares that sum to 1, of the parts and last of the measurements, which decide where the evidence is thin."""
+    weights = fit_blend(out_of_fold, outcome, BLEND_PENALTY)[0]
+    weights[PARTS.index("network")] *= NETWORK_CREDIT
+    weights += (*MIN_WEIGHTS, MEASUREMENTS_HEAD_START / len(outcome))
     return weights / weights.sum()

@@ -39,7 +39,7 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
         cls, tissue: Tissue, patients: np.ndarray, outcome: Outcome, settings: TrainSettings, rng: np.random.Generator
     ) -> Self:
         measured, out_of_fold = None, None
-        if not settings.network_only:
+        if settings.measures:
             measured, out_of_fold = Measured.fit(tissue.only(patients), outcome, settings.seed)
         blend, weight = fit_blend_of_parts(tissue, patients, outcome, settings, rng, out_of_fold)
         return cls(blend, measured, weight, bool(tissue.features.types), settings=settings)
