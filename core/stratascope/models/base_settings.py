@@ -89,9 +89,9 @@ class ExplainedSettings(OutcomeSettings):
     hops: int = setting(HOPS, "the reach of cell importance", within=(1, 5))
     important_share: float = setting(IMPORTANT_SHARE, "of each image's cells", within=(0.001, 1))
 
-    def importance_text(self, of: str) -> str:
+    def importance_text(self) -> str:
         return (
-            f"A cell's importance is the mean {of} within {counted(self.hops, 'hop')}, and the top "
+            f"A cell's importance is the mean support for the patient's score within {counted(self.hops, 'hop')}, and the top "
             f"{100 * self.important_share:g}% of each image count as important."
         )
 

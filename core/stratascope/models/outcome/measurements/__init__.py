@@ -15,7 +15,7 @@ METHODS = (
 @dataclass(frozen=True, kw_only=True)
 class MeasurementSettings(ExplainedSettings):
     def methods(self, title: str) -> list[str]:
-        return [METHODS, self.importance_text("support for the score")]
+        return [METHODS, self.importance_text()]
 
 
 MEASUREMENTS = ModelSpec(

@@ -54,7 +54,7 @@ class TrainSettings(ExplainedSettings, NetworkSettings):
             *self.training_text(f"{title}, with {layers} ({detail}; width {self.width}; dropout {self.dropout:g}),"),
             *(first if self.pretraining else []),
             *([] if self.network_only else blend),
-            self.importance_text("edge mask"),
+            self.importance_text(),
         ]
 
 

@@ -1,7 +1,6 @@
 """Where in a tissue a model finds its evidence."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 import numpy as np
 import torch
@@ -27,23 +26,25 @@ def signed_contributions(model: Blend, portion: Portion) -> tuple[Slopes, list[T
     return slopes, [contributions(model, batch, slopes).cpu() for batch in portion]
 
 
-def explain(model: Blend, splits: Iterator[Split], tissue: Tissue, settings: TrainSettings) -> Iterator[Explanation]:
-    """`splits` has each patient's share of the score from the measurements, or nothing where a model has none."""
+def explain(
+    model: Blend, splits: Iterator[Split], network_share: float, tissue: Tissue, settings: TrainSettings
+) -> Iterator[Explanation]:
+    """`splits` has each patient's part of the score from the measurements, or nothing where a model has none.
+
+    The fitted edge masks tell what the network needs, so they count only as far as it does.
+    """
     for portion in model.inputs(tissue).portions(np.arange(tissue.patients)):
         slopes, shares = signed_contributions(model, portion)
-        of_graph, own_splits = torch.cat(shares).numpy(), list(islice(splits, len(portion.patients)))
-        measured = np.concatenate([split.contribution for split in own_splits] or [np.zeros_like(of_graph)])
-        edge_masks, feature_masks = fit_masks(model, portion, slopes, shares, measured)
-        cells, edges = (np.r_[0, np.cumsum(counts)] for counts in (portion.sizes, portion.ends // 2))
-        for number, patient in enumerate(portion.patients):
-            rows, reasons = slice(*cells[number : number + 2]), None
-            if own_splits:
-                reasons = own_splits[number].reasons.with_row(GRAPH_PARTS, of_graph[rows, -1].sum(dtype=float))
-            yield from image_explanations(
-                tissue.images([patient]),
-                of_graph[rows] + measured[rows],
-                edge_masks[edges[number] : edges[number + 1]],
-                settings,
-                feature_masks[number],
-                reasons,
-            )
+        edge_masks, feature_masks = fit_masks(model, portion, slopes, shares)
+        by_patient = (
+            portion.patients,
+            np.split(torch.cat(shares).numpy(), np.cumsum(portion.sizes)[:-1]),
+            np.split(1 - network_share * (1 - edge_masks), np.cumsum(portion.ends // 2)[:-1]),
+            feature_masks,
+        )
+        for patient, contribution, *masks in zip(*by_patient, strict=True):
+            reasons = None
+            if split := next(splits, None):
+                reasons = split.reasons.with_row(GRAPH_PARTS, contribution[:, -1].sum(dtype=float))
+                contribution = contribution + split.contribution
+            yield from image_explanations(tissue.images([patient]), contribution, settings, reasons, *masks)

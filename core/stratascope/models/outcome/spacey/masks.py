@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stratascope.models.explaining import direction_of, support_scale
+from stratascope.models.explaining import direction_of
 from stratascope.models.graphs.batches import Portion
 from stratascope.models.layers.tensors import DEVICE
 from stratascope.models.outcome.spacey.blend import Blend
@@ -23,25 +23,18 @@ FEATURE_PRICE = 0.1
 
 
 def fit_masks(
-    model: Blend, portion: Portion, slopes: Slopes, shares: Sequence[Tensor], measured: np.ndarray
+    model: Blend, portion: Portion, slopes: Slopes, shares: Sequence[Tensor]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Masks from 0 to 1 for the portion's edges and for [patients, features].
+    """Masks from 0 to 1 for the portion's edges and for [patients, features]. `shares` are each batch's contributions.
 
-    `shares` are each batch's contributions by the graph's parts, and `measured` all the cells' by the measurements,
-    which go with a cell when it is masked. The loss is a sum over cells, so masks depend neither on the other patients
-    nor on the tiles.
+    The loss is a sum over cells, so masks depend neither on the other patients nor on the tiles.
     """
-    sizes, lengths = torch.from_numpy(portion.sizes), [len(part) for part in shares]
-    every = np.split(torch.cat(list(shares)).numpy() + measured, np.cumsum(portion.sizes)[:-1])
-    direction = np.array([direction_of(own) for own in every])
-    support = [np.maximum(own @ towards, 0) for own, towards in zip(every, direction, strict=True)]
-    by_cell = (
-        np.concatenate(support),
-        np.repeat([support_scale(own) for own in support], portion.sizes),
-        (measured * direction.repeat(portion.sizes, axis=0)).sum(axis=1),
-    )
-    supports, scales, fixed = (torch.from_numpy(own).float().to(DEVICE)[:, None].split(lengths) for own in by_cell)
-    slopes = slopes.along(torch.from_numpy(direction))
+    sizes, lengths, every = torch.from_numpy(portion.sizes), [len(part) for part in shares], torch.cat(list(shares))
+    direction = torch.from_numpy(np.array([direction_of(part.numpy()) for part in every.split(sizes.tolist())]))
+    slopes = slopes.along(direction)
+    support = (every * direction.repeat_interleave(sizes, dim=0)).sum(dim=1, keepdim=True).relu()
+    scale = torch.stack([part.square().mean().sqrt() for part in support.split(sizes.tolist())]) + 1e-20
+    supports, scales = (part.to(DEVICE).split(lengths) for part in (support, scale.repeat_interleave(sizes)[:, None]))
     typical = torch.from_numpy(model.scaling.typical).float().to(DEVICE)
 
     edges = torch.ones(portion.ends.sum() // 2, requires_grad=True)
@@ -50,14 +43,14 @@ def fit_masks(
     for _ in range(STEPS):
         optimiser.zero_grad()
         (FEATURE_PRICE * features.sigmoid().mean(dim=1) @ sizes.float()).backward()
-        for batch, wanted, unit, of_measurements in zip(portion, supports, scales, fixed, strict=True):
+        for batch, wanted, unit in zip(portion, supports, scales, strict=True):
             edge_mask = edges.index_select(0, torch.from_numpy(portion.pair_of_entry(batch))).to(DEVICE).sigmoid()
             deviations = (batch.x.to(DEVICE) - typical).split(batch.sizes if len(sizes) > 1 else len(batch.x))
             masks = zip(deviations, features.to(DEVICE).sigmoid(), strict=True)
             x = torch.cat([typical.addcmul(part, mask) for part, mask in masks])
             # A cell cut off from all its neighbours is gone.
             present = (batch.near.degree(edge_mask) / batch.near.degree().clamp(min=1))[batch.core]
-            kept = present * (contributions(model, batch, slopes, x, edge_mask) + of_measurements)
+            kept = present * contributions(model, batch, slopes, x, edge_mask)
             (((kept - wanted) / unit).square().sum() + EDGE_PRICE * present.sum()).backward()
         optimiser.step()
     return edges.detach().sigmoid().numpy(), features.detach().sigmoid().numpy()

@@ -48,7 +48,7 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
     def shares(self) -> dict[str, float]:
         """Of each part in the blend."""
         weights = np.r_[self.measured_weight, self.blend.part_weight]
-        return dict(zip(("measurements", *PARTS), weights / weights.sum(), strict=True))
+        return dict(zip(("measurements", *PARTS), (weights / weights.sum()).tolist(), strict=True))
 
     def score(self, tissue: Tissue) -> Scores:
         graph = self.blend.score(tissue)
@@ -81,7 +81,7 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
 
     def explain(self, tissue: Tissue) -> Iterator[Explanation]:
         splits = split_scores(self.measured, tissue, self.measured_weight) if self.measured else iter(())
-        return explain(self.blend, splits, tissue, self.settings)
+        return explain(self.blend, splits, self.shares["network"], tissue, self.settings)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         settings = self.settings
