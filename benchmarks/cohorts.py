@@ -26,6 +26,7 @@ COHORTS = {
     "vectra-lung": ImportOptions(
         survival=[("survival", "survival_days", "survival_status")], covariates=["age", "gender", "stage"]
     ),
+    "ki67-breast": ImportOptions(survival=[("survival", "RECFREESURV_MO", "RECURRENCE")], time_unit="months"),
 }
 # Questions with a published answer: the cohort, the outcome, and the classes to compare.
 KNOWN_ANSWERS = [

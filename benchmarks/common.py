@@ -1,7 +1,11 @@
-"""What the benchmarks share: simulated tissue without files, and the real cohorts."""
+"""What the benchmarks share: tissue without files, and its cross-validation."""
+
+import os
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from stratascope.data.outcomes import Classes, Survival, assign_folds
 from stratascope.data.tissue import Features, Tissue
 from stratascope.evaluation.cross_validation import OutOfFold, fitted_folds
@@ -33,13 +37,23 @@ def outcome_of(simulated, column=None):
     return Classes(label, tuple(names))
 
 
-def cross_validate(tissue, outcome, seed=0, model=None):
+def cross_validate(tissue, outcome, seed=0, model=None, **settings):
     """Out-of-fold results with the default settings, without calibration."""
-    everyone, estimator = np.arange(tissue.patients), Estimator.of("outcome", model, {"seed": seed})
+    everyone, estimator = np.arange(tissue.patients), Estimator.of("outcome", model, {"seed": seed, **settings})
     folds = assign_folds(outcome, DEFAULTS.folds, np.random.default_rng(seed))
     whole = Task("", estimator, tissue, everyone, outcome, [seed])
     tasks = [whole.without(folds == fold, "", [seed, fold + 1]) for fold in range(DEFAULTS.folds)]
     return OutOfFold.aligning(tissue, fitted_folds(tasks, fit_tasks(tasks), everyone))[0]
+
+
+def in_processes(work, cases):
+    """`work(*case)` for each, in order. Small fits are bound by the interpreter, so processes beat threads."""
+    with ProcessPoolExecutor(cpu_count(), initializer=_one_core) as pool:
+        yield from pool.map(work, *zip(*cases, strict=True))
+
+
+def _one_core():
+    os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 
 
 def show(title, table, digits=3):

@@ -18,7 +18,7 @@ from stratascope.stats.cut_points import best_cut
 from stratascope.stats.markers import FDR, differential
 from stratascope.stats.significance import compare_groups, compare_pairs, score_test
 
-from benchmarks.common import DEFAULTS, cross_validate, outcome_of, show, tissue_of
+from benchmarks.common import DEFAULTS, cross_validate, in_processes, outcome_of, show, tissue_of
 
 PATIENTS, CELLS, MISSING_SHARE = 80, 150, 0.3
 TINY_GROUPS = [30, 30, 1, 1, 2]
@@ -50,7 +50,7 @@ def p_values(scenario, seed, label):
     simulated = simulate_cohort(kind, patients=PATIENTS, cells=CELLS, seed=seed, effect=0.7)
     batch = with_batches(simulated, rng) if scenario == "batch" else None
     tissue, outcome = tissue_of(simulated), outcome_of(simulated, label)
-    result = cross_validate(tissue, outcome, seed)
+    result = cross_validate(tissue, outcome.within(batch), seed)
     score, embedding = result.score[:, 0], result.embedding
 
     def clusters(rows):
@@ -66,7 +66,7 @@ def p_values(scenario, seed, label):
         "clusters": between(cluster),
         "clusters, plain test (never shown)": compare_groups(cluster, outcome, 1).p,
         "clusters within a subgroup": between(clusters(embedding[half]), rows=half),
-        "the MLP's clusters": between(clusters(cross_validate(tissue, outcome, seed, "mlp").embedding)),
+        "the MLP's clusters": between(clusters(cross_validate(tissue, outcome.within(batch), seed, "mlp").embedding)),
         "score halves": between(pd.qcut(score, 2, labels=False)),
         "score tertiles": between(pd.qcut(score, 3, labels=False)),
         "a pair of clusters": pairs["p"].tolist(),
@@ -124,7 +124,7 @@ SCENARIOS = {
 
 def rejections(scenario, label):
     tests, cohorts = SCENARIOS[scenario]
-    found = pd.DataFrame([tests(scenario, 1000 + seed, label) for seed in range(cohorts)])
+    found = pd.DataFrame(in_processes(tests, [(scenario, 1000 + seed, label) for seed in range(cohorts)]))
     shown = {test: found[test].explode().dropna().astype(float) for test in found}
     return pd.DataFrame({test: {"shown": len(p), "under 0.05": (p < 0.05).mean()} for test, p in shown.items()}).T
 

@@ -10,9 +10,11 @@ from stratascope.simulate.cohorts import simulate_cohort, simulate_infiltration
 from stratascope.stats.markers import FDR, differential
 from stratascope.stats.metrics import headline
 
-from benchmarks.common import cross_validate, outcome_of, show, tissue_of
+from benchmarks.common import cross_validate, in_processes, outcome_of, show, tissue_of
 
-KINDS = ("contact", "rare-marker", "cell-types", "two-contacts", "three-way")
+EFFECTS = dict.fromkeys(("contact", "rare-marker", "cell-types", "two-contacts", "three-way"), 1.2) | {
+    "rare-state": 0.8
+}
 SEEDS = (101, 102, 103)
 
 
@@ -30,7 +32,7 @@ def fitted(simulated, seed, label=None):
 
 
 def contact_signal(kind, seed):
-    simulated = simulate_cohort(kind, patients=250, seed=seed)
+    simulated = simulate_cohort(kind, patients=250, seed=seed, effect=EFFECTS[kind])
     tissue, outcome, result, explained, planted = fitted(simulated, seed)
     truth, model = headline(simulated.risk[:, None], outcome), headline(result.score, outcome)
     nearest = [KDTree(image.xy).query(image.xy, 7)[1] for image in tissue.images()]
@@ -42,6 +44,8 @@ def contact_signal(kind, seed):
     return {
         "true C": truth,
         "spacey C": model,
+        "measurements C": headline(result.by_name("measurements"), outcome),
+        "network C": headline(result.by_name("network"), outcome),
         "means C": headline(result.by_name("means"), outcome),
         "recovered": (model - 0.5) / (truth - 0.5),
         "contribution AUROC": roc_auc_score(planted[planted != 0] > 0, summed),
@@ -75,10 +79,11 @@ def markers_between_random_groups(cohorts=1000):
 
 
 def main():
-    results = pd.DataFrame({(kind, seed): contact_signal(kind, seed) for kind in KINDS for seed in SEEDS}).T
+    cases = [(kind, seed) for kind in EFFECTS for seed in SEEDS]
+    results = pd.DataFrame(in_processes(contact_signal, cases), pd.MultiIndex.from_tuples(cases))
     summary = results.groupby(level=0, sort=False).mean().assign(worst=results["recovered"].groupby(level=0).min())
     show("Contact-only signals, 250 patients, mean of three seeds", summary)
-    toy = pd.DataFrame({seed: infiltration(seed) for seed in SEEDS}).T
+    toy = pd.DataFrame(in_processes(infiltration, [(seed,) for seed in SEEDS]), SEEDS)
     show("The paper's synthetic task: importance of CD8 cells in the tumour over those in the stroma", toy)
     print(f"\nAny marker called between random groups: {markers_between_random_groups():.3f}")
 

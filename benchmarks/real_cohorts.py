@@ -1,66 +1,83 @@
-"""The frozen default beside each baseline, on every real cohort and outcome."""
+"""The frozen default beside its rivals on the real cohorts, over five seeds.
+
+`python -m benchmarks.real_cohorts [classes | survival | follicles]... `
+"""
 
 import sys
-import time
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pandas as pd
-from stratascope.api import EvaluateSettings, Study, TrainSettings
+from stratascope.api import Study
+from stratascope.evaluation.cross_validation import explain_all
+from stratascope.spatial.design import Design, Glimpse
+from stratascope.spatial.terms import Sample
+from stratascope.stats.metrics import headline
 
-from benchmarks.cohorts import COHORTS, import_real
-from benchmarks.common import show
+from benchmarks.cohorts import COHORTS, KNOWN_ANSWERS, import_to_screen
+from benchmarks.common import cross_validate, in_processes, show
+from benchmarks.real_tissue import real_task
 
-HEADLINE = ["c_index", "auroc"]
+SEEDS = range(5)
+RIVALS = ("space-gm", "ali", "mil")
+RARE = 0.01  # of the cells
 
 
-def measure(study, cohort, outcome):
-    started = time.perf_counter()
-    study.train(cohort, outcome)
-    seconds = time.perf_counter() - started
-    study.evaluate(cohort, EvaluateSettings(refits=0))
-    metrics, gaps = (study.table(cohort, name) for name in ("metrics", "differences"))
-    own, gaps = (table[table["metric"].isin(HEADLINE)].set_index("model") for table in (metrics, gaps))
-    tissue = own.index.difference(["spacey", "network", "positions shuffled", "clinical", "clinical and spacey"])
-    with_signal = tissue[own.loc[tissue, "ci_low"] > 0.5]
-    plain_high = (gaps["value"] + (gaps["ci_high"] - gaps["value"]) / 2**0.5)[with_signal]
-    removal = study.workspace.run(cohort).analysis("evidence").table("removal").query("share == 0.1")["score_change"]
-    tests = metrics.set_index("metric")["value"]
-    return own["value"].to_dict() | {
-        "spacey, low": own.at["spacey", "ci_low"],
-        "spacey, high": own.at["spacey", "ci_high"],
-        "baselines with a signal": len(with_signal),
-        "of which clearly better": (gaps.loc[with_signal, "ci_high"] < 0).sum(),
-        "or by the plain bootstrap": (plain_high < 0).sum(),
-        "score_p": tests["score_p"],
-        "cluster_p": tests["cluster_p"],
-        "removal ratio": removal.iat[0] / removal.iat[1],
-        "seconds to train": seconds,
+def accuracies(folder, task, model):
+    """The C-index or the AUROC of the model and its parts, for each seed."""
+    tissue, outcome = real_task(Study(folder), *task)
+    rows = []
+    for seed in SEEDS:
+        result = cross_validate(tissue, outcome, seed, model)
+        rows.append({model: headline(result.score, outcome)})
+        rows[-1] |= {part: headline(result.by_name(part), outcome) for part in result.scores[0].parts}
+    show(f"{task[:2]}", table := pd.DataFrame(rows).agg(["mean", "std"]).T)
+    return table["mean"]
+
+
+def compare(folder, tasks, models):
+    cases = [(folder, task, model) for model in models for task in tasks]
+    found = pd.concat(in_processes(accuracies, cases), keys=[f"{task[0]}, {task[1]}" for _, task, _ in cases])
+    table = found.unstack(level=0, sort=False)
+    show("Mean of five seeds", table.assign(mean=table.mean(axis=1)))
+
+
+def important_in_clr(folder, seed):
+    """Shares of CLR patients' cells, and of their important ones. A follicle is the niche richest in B cells."""
+    tissue, outcome = real_task(Study(folder), "schurch-crc", "Group")
+    images, names = list(tissue.images()), tissue.features.types
+    design = Design.fit(
+        [Glimpse.of(one, tissue.features, len(one) / tissue.sizes.sum()) for one in images], tissue.features
+    )
+    niche, types = (
+        np.concatenate(parts)
+        for parts in zip(*((Sample(one, design).niche, one.cell_type) for one in images), strict=True)
+    )
+    kinds = {
+        "follicle": niche == design.niche_make_up[:, names.index("B cells")].argmax(),
+        "rare types": np.bincount(types)[types] < RARE * len(types),
+    }
+    folds = cross_validate(tissue, outcome, seed).folds
+    important = np.concatenate([one.important for chunk in explain_all(tissue, folds) for one in chunk])
+    is_clr = (outcome.label == outcome.names.index("CLR")).repeat(tissue.sizes)
+    return {
+        f"{kind}, of {among}": cells[rows].mean()
+        for kind, cells in kinds.items()
+        for among, rows in (("all", is_clr), ("important", is_clr & important))
     }
 
 
-def clr_against_dii(study):
-    rows = []
-    for seed in range(5):
-        study.train("schurch-crc", "Group", TrainSettings(seed=seed))
-        study.evaluate("schurch-crc", EvaluateSettings(refits=0))
-        evidence = study.workspace.run("schurch-crc").analysis("evidence")
-        metrics = evidence.table("metrics").set_index(["model", "metric"])["value"]
-        batches = evidence.table("batches").set_index(["batch", "metric"])["value"]
-        row = {f"AUROC, {model}": metrics[model, "auroc"] for model in ("spacey", "network", "means", "contacts")}
-        row |= {"AUPRC": metrics["spacey", "auprc"], "AUPRC, A to B": batches["B", "auprc"]}
-        rows.append(row | {"AUPRC, B to A": batches["A", "auprc"], "silhouette": evidence.meta["silhouette"]})
-    return pd.DataFrame(rows).agg(["mean", "std"]).T
-
-
-def main(folder=None):
-    with TemporaryDirectory() as scratch:
-        study, columns = Study(folder or scratch), {}
+def main(*parts):
+    parts = parts or ("classes", "survival", "follicles")
+    with TemporaryDirectory() as folder:
         for cohort in COHORTS:
-            import_real(study, cohort)
-            for outcome in study.workspace.cohort(cohort).outcomes:
-                columns[cohort, outcome] = measure(study, cohort, outcome)
-        show("C-index or AUROC, seed 0", pd.DataFrame(columns))
-        show("schurch-crc, CLR against DII, seeds 0 to 4", clr_against_dii(study))
+            import_to_screen(Study(folder), cohort)
+        if "classes" in parts:
+            compare(folder, [task for task in KNOWN_ANSWERS if task[0] in COHORTS], ("spacey", *RIVALS))
+        if "follicles" in parts:
+            show("schurch-crc", pd.DataFrame(in_processes(important_in_clr, [(folder, seed) for seed in SEEDS])))
+        if "survival" in parts:
+            compare(folder, [(cohort, "survival") for cohort in reversed(COHORTS)], ("spacey",))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Real cohorts as tissues in memory, and outcomes planted on them."""
+"""Real cohorts as tissues in memory."""
 
 import numpy as np
 from stratascope.data.outcomes import Classes

@@ -91,8 +91,8 @@ class ExplainedSettings(OutcomeSettings):
 
     def importance_text(self) -> str:
         return (
-            f"A cell's importance is the mean support for the patient's score within {counted(self.hops, 'hop')}, and the top "
-            f"{100 * self.important_share:g}% of each image count as important."
+            f"A cell's importance is the mean support for the patient's score within "
+            f"{counted(self.hops, 'hop')}, and the top {100 * self.important_share:g}% of each image count as important."
         )
 
 
