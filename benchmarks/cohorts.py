@@ -26,7 +26,16 @@ COHORTS = {
     "vectra-lung": ImportOptions(
         survival=[("survival", "survival_days", "survival_status")], covariates=["age", "gender", "stage"]
     ),
-    "ki67-breast": ImportOptions(survival=[("survival", "RECFREESURV_MO", "RECURRENCE")], time_unit="months"),
+}
+# With one marker and no types, this has little to show on pages or to screen.
+WITH_SURVIVAL = COHORTS | {
+    "ki67-breast": ImportOptions(
+        survival=[("survival", "RECFREESURV_MO", "RECURRENCE")],
+        time_unit="months",
+        x="inner_x",
+        y="inner_y",
+        sample="tissueID",
+    )
 }
 # Questions with a published answer: the cohort, the outcome, and the classes to compare.
 KNOWN_ANSWERS = [
@@ -40,7 +49,7 @@ KNOWN_ANSWERS = [
 
 def import_real(study, name):
     folder = DATA / "cohorts" / name
-    return study.import_cohort(name, folder / "cells.parquet", folder / "clinical.csv", COHORTS.get(name))
+    return study.import_cohort(name, folder / "cells.parquet", folder / "clinical.csv", WITH_SURVIVAL.get(name))
 
 
 def import_to_screen(study, name):

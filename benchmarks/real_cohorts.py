@@ -1,6 +1,6 @@
 """The frozen default beside its rivals on the real cohorts, over five seeds.
 
-`python -m benchmarks.real_cohorts [classes | survival | follicles]... `
+`python -m benchmarks.real_cohorts [classes | survival | follicles]...`
 """
 
 import sys
@@ -14,7 +14,7 @@ from stratascope.spatial.design import Design, Glimpse
 from stratascope.spatial.terms import Sample
 from stratascope.stats.metrics import headline
 
-from benchmarks.cohorts import COHORTS, KNOWN_ANSWERS, import_to_screen
+from benchmarks.cohorts import COHORTS, KNOWN_ANSWERS, WITH_SURVIVAL, import_to_screen
 from benchmarks.common import cross_validate, in_processes, show
 from benchmarks.real_tissue import real_task
 
@@ -70,14 +70,14 @@ def important_in_clr(folder, seed):
 def main(*parts):
     parts = parts or ("classes", "survival", "follicles")
     with TemporaryDirectory() as folder:
-        for cohort in COHORTS:
+        for cohort in WITH_SURVIVAL:
             import_to_screen(Study(folder), cohort)
         if "classes" in parts:
             compare(folder, [task for task in KNOWN_ANSWERS if task[0] in COHORTS], ("spacey", *RIVALS))
         if "follicles" in parts:
             show("schurch-crc", pd.DataFrame(in_processes(important_in_clr, [(folder, seed) for seed in SEEDS])))
         if "survival" in parts:
-            compare(folder, [(cohort, "survival") for cohort in reversed(COHORTS)], ("spacey",))
+            compare(folder, [(cohort, "survival") for cohort in reversed(WITH_SURVIVAL)], ("spacey",))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ SIZES = [(16, 1500, 64), (16, 1500, 16), (16, 200, 64), (8, 10_000, 64)]
 
 
 def _as_data(tissue, scaling):
-    return [plain.as_data(image, scaling(image.values)) for image in tissue.images()]
+    return [plain.as_data(image, scaling.inputs(image)) for image in tissue.images()]
 
 
 def stepper(network, scores):

@@ -19,6 +19,9 @@ def test_the_papers_baselines_and_the_controls(trained_once):
     assert metrics.index.str.fullmatch(r"(cox|svm|forest|boosting), (marker|type) \w+").sum() == 24
     assert metrics[["c_index", "uno_c", "time_auc", "integrated_brier"]].notna().all(axis=None)
     assert metrics.at["positions shuffled", "c_index"] < 0.65 < metrics.at["clinical and spacey", "c_index"]
+    gaps = trained_once.table("small", "differences").query("metric == 'c_index'").set_index("model")["value"]
+    for rival in ("measurements", "space-gm", "ali", "mil"):
+        assert gaps[rival] == pytest.approx(metrics.at["spacey", "c_index"] - metrics.at[rival, "c_index"])
     evidence = trained_once.workspace.run("small").analysis("evidence")
     removal = evidence.table("removal").pivot(index="share", columns="removed", values="score_change")
     assert removal.at[0.1, "Important cells"] > 2 * removal.at[0.1, "Matched other cells"]

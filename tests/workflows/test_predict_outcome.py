@@ -35,6 +35,15 @@ def test_training_patients_under_other_names_get_their_held_out_scores(trained):
     assert trained.workspace.run("again").held_out == "cross-validated"
 
 
+def test_positions_in_another_unit_give_the_same_scores(trained, new):
+    for name, factor in {"new": 1, "pixels": 2.6}.items():
+        trained.import_cohort(name, new.cells.assign(x=new.cells["x"] * factor, y=new.cells["y"] * factor))
+        trained.predict(name, "small")
+    before, after = (trained.table(name, "predictions")["score"].to_numpy() for name in ("new", "pixels"))
+    assert after == pytest.approx(before, abs=0.05)
+    assert "positions were multiplied by 0.38" in " ".join(trained.findings("pixels"))
+
+
 def test_a_missing_marker_is_refused_by_name(trained, new):
     trained.import_cohort("new", new.cells.drop(columns=["CD8", "SMA"]))
     with pytest.raises(InputError, match="needs the marker 'SMA', 'CD8'"):

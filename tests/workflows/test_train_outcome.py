@@ -37,6 +37,27 @@ def test_contributions_sum_to_the_score_less_its_reference(trained_once):
     assert cells["importance"].between(0, 1).all()
 
 
+def test_named_contributions_sum_alike_and_the_run_says_what_its_network_added(trained_once):
+    predictions = trained_once.table("small", "predictions").set_index("patient_id")
+    named, cells = (trained_once.table("small", name) for name in ("contributions", "importance"))
+    summed = named.groupby("patient_id")["contribution"].sum()
+    assert summed.to_numpy() == pytest.approx(predictions["score"] - predictions["reference"], abs=1e-3)
+    first = named.query("rank == 1")["contribution"].to_numpy()
+    assert cells.groupby("patient_id")["reason_1"].sum().to_numpy() == pytest.approx(first, abs=1e-4)
+    metrics = metrics_of(trained_once, "small")
+    gain = metrics["spacey", "c_index"] - metrics["without network", "c_index"]
+    assert f"other parts changes the C-index by {gain:+.3f}" in " ".join(trained_once.findings("small"))
+
+
+def test_types_count_beside_markers_unless_they_are_left_out(study):
+    simulated = small_cohort(patients=40)
+    study.import_cohort("c", simulated.cells.drop(columns=["PanCK", "SMA", "CD8", "CD68"]), simulated.clinical, OPTIONS)
+    for without_types in (False, True):
+        study.train("c", "survival", replace(QUICK, without_types=without_types))
+        correlation = np.corrcoef(study.table("c", "predictions")["score"], simulated.risk)[0, 1]
+        assert abs(correlation) < 0.45 if without_types else correlation > 0.7
+
+
 def test_the_feature_mask_ranks_the_planted_marker_above_noise(trained_once):
     masks = trained_once.table("small", "feature-masks").groupby("feature")["mask"].mean()
     assert masks["CD8"] > masks.filter(like="Noise").max()

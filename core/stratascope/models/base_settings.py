@@ -58,7 +58,7 @@ class NetworkSettings(TunedSettings):
     width: int = setting(16, "of the layers over cells", within=(2, 512))
     dense: int = setting(32, "the width of the dense layer", within=(2, 2048))
     dropout: float = setting(0.2, "of the dense layer", within=(0, 0.9))
-    learning_rate: float = setting(0.01, "of AdamW", within=(1e-6, 1))
+    learning_rate: float = setting(0.005, "of AdamW", within=(1e-6, 1))
     weight_decay: float = setting(0.01, "of AdamW", within=(0, 1))
     epochs: int = setting(24, "at most; the best is chosen inside each training fold", within=(1, 10_000))
     batch_size: int = setting(16, "patients a step", within=(4, 4096))
@@ -92,7 +92,8 @@ class ExplainedSettings(OutcomeSettings):
     def importance_text(self) -> str:
         return (
             f"A cell's importance is the mean support for the patient's score within "
-            f"{counted(self.hops, 'hop')}, and the top {100 * self.important_share:g}% of each image count as important."
+            f"{counted(self.hops, 'hop')}, and the top {100 * self.important_share:g}% of each image count as "
+            "important."
         )
 
 

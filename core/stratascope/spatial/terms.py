@@ -121,7 +121,7 @@ class Term:
         """Weights of the block's totals [measurements, outputs] as weights of the table's sums."""
         columns = self.table.columns if self.right is None else len(self.right)
         joined = np.zeros((len(self.left), columns, weights.shape[1]))
-        np.add.at(joined, (self.first, self.second), weights[self.at] * np.reshape(self.factor, (-1, 1)))
+        np.add.at(joined, (self.first, np.asarray(self.second)), weights[self.at] * np.reshape(self.factor, (-1, 1)))
         return np.tensordot(self.left.T, joined if self.right is None else self.right.T @ joined, 1)
 
 

@@ -25,15 +25,20 @@ class SpaceGmSettings(RivalSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AliSettings(RivalSettings):
+class WideSettings(RivalSettings):
+    width: int = setting(32, "of the layers over cells", within=(2, 512))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AliSettings(WideSettings):
     convolution: str = setting("gin", "the kind of message passing", choices=("gin", "gcn"))
-    self_supervision: float = setting(0.1, "the weight of predicting neighbouring regions", within=(0, 100))
+    self_supervision: float = setting(1, "the weight of predicting neighbouring regions", within=(0, 100))
 
     def suggested(self, trial: Any) -> Self:
         return replace(
             super().suggested(trial),
             convolution=trial.suggest_categorical("convolution", ("gin", "gcn")),
-            self_supervision=trial.suggest_float("self_supervision", 0.01, 1, log=True),
+            self_supervision=trial.suggest_float("self_supervision", 0.01, 10, log=True),
         )
 
 
@@ -43,4 +48,4 @@ def _load(module: str, name: str) -> Any:
 
 SPACE_GM = ModelSpec("space-gm", "SPACE-GM", SpaceGmSettings, partial(_load, "space_gm", "SpaceGm"))
 ALI = ModelSpec("ali", "Ali's graph network", AliSettings, partial(_load, "ali", "Ali"))
-MIL = ModelSpec("mil", "Attention over cells", RivalSettings, partial(_load, "mil", "Mil"))
+MIL = ModelSpec("mil", "Attention over cells", WideSettings, partial(_load, "mil", "Mil"))

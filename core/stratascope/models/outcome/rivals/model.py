@@ -1,8 +1,7 @@
 """A rival's network under the contract for outcome models."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -31,7 +30,7 @@ class Sizes:
 class Rival(OutcomeModel[RivalSettings]):
     """A subclass names its network, and how many edges away one cell can affect another."""
 
-    NETWORK: ClassVar[Callable[[Sizes, Any], PooledNetwork]]
+    NETWORK: ClassVar[type[PooledNetwork]]  # made from `Sizes` and the settings
     REACH: ClassVar[int]
 
     scaling: Scaling

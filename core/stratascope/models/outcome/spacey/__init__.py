@@ -24,7 +24,6 @@ class TrainSettings(ExplainedSettings, NetworkSettings):
     scalers: tuple[str, ...] = setting(("identity",), "of PNA", choices=SCALERS)
     heads: int = setting(1, "of an attention layer", within=(1, 16))
     depth: int = setting(2, "message-passing layers", within=(1, 8))
-    learning_rate: float = setting(0.005, "of AdamW", within=(1e-6, 1))
     epochs: int = setting(16, "at most; the best is chosen inside each training fold", within=(1, 10_000))
     pretraining: int = setting(3, "steps without outcomes, for each epoch with them", within=(0, 100))
     without_measurements: bool = setting(False, "leave out the named measurements")
