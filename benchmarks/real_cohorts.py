@@ -4,6 +4,7 @@
 """
 
 import sys
+from collections import defaultdict
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -37,8 +38,10 @@ def accuracies(folder, task, model):
 
 def compare(folder, tasks, models):
     cases = [(folder, task, model) for model in models for task in tasks]
-    found = pd.concat(in_processes(accuracies, cases), keys=[f"{task[0]}, {task[1]}" for _, task, _ in cases])
-    table = found.unstack(level=0, sort=False)
+    by_task = defaultdict(dict)
+    for (_, task, _), found in zip(cases, in_processes(accuracies, cases), strict=True):
+        by_task[f"{task[0]}, {task[1]}"] |= found.to_dict()
+    table = pd.DataFrame(by_task)
     show("Mean of five seeds", table.assign(mean=table.mean(axis=1)))
 
 

@@ -111,5 +111,6 @@ else:
     own_masks = masks.pivot_table("mask", "patient_id", "feature")
     ranking = mean_over_patients({"Mask": own_masks}).sort_values("value", ascending=False)
     chart(grouped_bars(ranking.head(MAX_RANKED), "Mean feature mask: 1 is needed, 0 is not", ".1f"), ranking, "ranking")
-    st.caption("Each patient's own masks:")
+    of_graph = "These are the inputs that the network and the linear parts need. " if run.has("reasons") else ""
+    st.caption(f"{of_graph}Each patient's own masks:")
     download(masks, "feature-masks")

@@ -132,6 +132,9 @@ def test_the_clinicians_pages_and_one_printed_sheet(viewer, address, trained_onc
     assert "For research, not for care" in text
     for paper in ("A4", "Letter"):
         assert len(re.findall(rb"/Type /Page\b", viewer.page.pdf(format=paper))) == 1
+    reasons = trained_once.table("small", "contributions").query("patient_id == @riskiest")["measurement"]
+    assert reasons.iat[1] in text
+    assert reasons.iat[1][:20] in viewer.follow("Reason 2 in the tissue", "Tissue").text
 
 
 def test_without_a_signal_no_patient_gets_a_risk(viewer, trained):

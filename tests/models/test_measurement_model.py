@@ -95,7 +95,7 @@ def test_a_slide_that_goes_with_the_outcome_earns_nothing(model):
     batch = np.arange(120) % 2
     outcome = Classes((rng.random(120) < 0.15 + 0.7 * batch).astype(int), ("a", "b"))
     stained = (
-        replace(image, values=image.values * (1 + own)) for image, own in zip(tissue.images(), batch, strict=True)
+        replace(image, values=image.values * (1 + int(own))) for image, own in zip(tissue.images(), batch, strict=True)
     )
     tissue, training = Tissue.of(stained, tissue.patient, tissue.features), np.arange(80)
 

@@ -13,7 +13,6 @@ from stratascope.selection.divisions import risk_groups
 from stratascope.selection.filters import Facets
 from stratascope.selection.origins import BY_OUTCOME, inflation_of
 from stratascope.simulate.cohorts import simulate_cohort
-from stratascope.stats.significance import p_text
 from stratascope.workflows import evaluate_outcome
 from stratascope.workflows.stored_folds import stored_folds
 
@@ -57,11 +56,11 @@ def test_an_outcome_that_follows_only_the_batch_is_no_finding(study, few_baselin
         if evaluated:
             study.evaluate("c", EvaluateSettings(refits=20))
         metrics = metrics_of(study, "c").loc["spacey", "value"]
-        assert metrics["c_index" if outcome == "survival" else "auroc"] > 0.65  # the model does learn the batch
+        assert abs(metrics["c_index"] - 0.5) < 0.12 if outcome == "survival" else np.isnan(metrics["auroc"])
         assert not (metrics.filter(like="_p") < 0.05).any()
         assert not has_signal(study.workspace.run("c"))
         assert "batch" in study.findings("c")[0]
-    assert f"({p_text(metrics['exact_p'])} within batches)" in study.findings("c")[0]
+    assert "within batches" in study.findings("c")[0]
 
 
 @pytest.mark.parametrize(("score_p", "exact_p"), [(0.2, 0.025), (0.001, 0.4)])

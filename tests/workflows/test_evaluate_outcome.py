@@ -69,6 +69,7 @@ def test_a_batch_is_scored_by_models_blind_to_it_and_to_the_patient(patients_spa
     tissue, in_batch = experiment.tissue, np.arange(40) < 15
     if patients_span_batches:
         halves = [image.among((image.xy[:, 0] < 80) == side) for image in tissue.images() for side in (True, False)]
+        halves = [replace(image, sample=number) for number, image in enumerate(halves)]
         tissue, in_batch = Tissue.of(halves, np.arange(40).repeat(2), tissue.features), np.tile([True, False], 40)
         experiment = replace(experiment, tissue=tissue)
     other_outcome = replace(experiment.outcome, time=np.r_[0.01, experiment.outcome.time[1:]])

@@ -196,7 +196,14 @@ def _places(design: Design) -> Iterator[Block]:
                 Measurement(f"Share of cells in n{name[1:]}", niche=n)
                 for n, name in enumerate(design.niches.names(design.features.types))
             ],
-            [Term(Table(count, lambda sample, rows: np.eye(count)[sample.niche][rows]), everyone, whole, each)],
+            [
+                Term(
+                    Table(count, lambda sample, rows: np.eye(count)[np.asarray(sample.niche)[rows]]),
+                    everyone,
+                    whole,
+                    each,
+                )
+            ],
             [Term(_CELLS, everyone, whole)],
             is_share=True,
         )
@@ -204,7 +211,9 @@ def _places(design: Design) -> Iterator[Block]:
         return
     populations = design.populations[:MAX_POPULATIONS]
     places = ("in the tumour core", "in the tumour margin", "outside the tumour")
-    zones = Table(len(places), lambda sample, rows: np.eye(len(places))[sample.zone][rows], ("zones", tumour.codes))
+    zones = Table(
+        len(places), lambda sample, rows: np.eye(len(places))[np.asarray(sample.zone)[rows]], ("zones", tumour.codes)
+    )
     definition = (
         "In the core, most cells within two contacts are tumour cells. The margin reaches "
         f"{MARGIN_CONTACTS} contacts beyond it, and the rest is outside."
@@ -259,9 +268,9 @@ def _markers(design: Design) -> Iterator[Block]:
 
     paired = np.sort(design.markers[:MAX_COEXPRESSED])
 
-    def both(table: Table) -> list[Term]:
+    def both(holds: Callable[[np.ndarray], np.ndarray]) -> list[Term]:
         def flags(sample: Sample, rows: np.ndarray) -> np.ndarray:
-            return table.values(sample, rows)[:, paired].astype(float)
+            return holds(sample.image.values[np.ix_(rows, paired)]).astype(float)
 
         first, second = np.triu_indices(len(paired), 1)
         return [Term(Table(len(paired), flags, groups=flags), np.eye(len(paired)), first, second)]
@@ -270,7 +279,8 @@ def _markers(design: Design) -> Iterator[Block]:
         Measurement(f"Share positive for both {names[a]} and {names[b]}", marker=names[a])
         for a, b in combinations(paired, 2)
     ]
-    yield Block("co-expression", f"Of all cells. {positive}", measurements, both(high), both(known), is_share=True)
+    both_high, both_known = both(lambda own: own > thresholds[paired]), both(lambda own: ~np.isnan(own))
+    yield Block("co-expression", f"Of all cells. {positive}", measurements, both_high, both_known, is_share=True)
 
 
 def catalogue_of(design: Design) -> Catalogue:
