@@ -84,15 +84,17 @@ def by_name() -> None:
     lit, beside = layers.of_kind("reason"), layers.of_kind("marker")[0]
     st.table(readable_reasons(reasons, len(lit)).map(plain), hide_index=True, border="horizontal")
     with st.container(horizontal=True, vertical_alignment="center", key="saving-reasons"):
-        for title in lit[: reasons["family"].count()]:
-            link("tissue", f"{title} in the tissue", sample=samples["sample_id"].iat[0], left=title, right=beside)
+        by_sample = layers.cells(samples.index, lit).groupby("sample").sum(numeric_only=True)
+        for rank, title in enumerate(lit[: reasons["family"].count()], 1):
+            weightiest = (by_sample[layers.columns[title][0]] * reasons["contribution"][rank]).idxmax()
+            link("tissue", f"{title} in the tissue", sample=samples["sample_id"][weightiest], left=title, right=beside)
         download(reasons.reset_index(), "contributions")
 
 
 def tissue() -> None:
     layers = Layers(view.cohort, run)
     signed = layers.of_kind("signed")[-1:] if signal else []
-    titles = [*signed, *(layers.of_kind("reason")[:1] if signal else []), layers.of_kind("marker")[0]]
+    titles = [*signed, layers.of_kind("marker")[0]]
     cells = layers.cells(samples.index[:1], titles, "cell_id", "important")
     panels, outlined = [layers.panel(cells, title) for title in titles], important_cells(cells) if signed else None
     figure = tissue_plot(

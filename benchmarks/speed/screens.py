@@ -44,7 +44,7 @@ def schurch():
                 pattern = Pattern(
                     np.empty((len(types), 2)), types.cat.codes.to_numpy(int), len(types.cat.categories), graph
                 )
-                by_type = pattern.membership(every, np.ones(len(every))).T
+                by_type = pattern.membership(every, np.ones(len(every)))
                 by_type @ pattern.contacts(every), by_type @ pattern.expected_contacts(every)
 
         theirs(tissues[:1])  # to compile

@@ -39,7 +39,7 @@ _IMPORTANCE_COLOURS = [[0, "#E4E4E4"], [0.35, "#F4B860"], [0.7, "#C8412D"], [1, 
 class Panel:
     title: str
     values: pd.Series  # groups or numbers
-    kind: str = "marker"  # or "importance", or "signed"
+    kind: str = "marker"  # or "importance", "signed" or "reason"
     palette: Sequence[str] = theme.PALETTE  # of groups, by their place among the categories
 
 
@@ -122,7 +122,7 @@ class Layers:
         if self.run and kind == "reason":
             named = self.run.reasons(self.cohort.samples.at[cells["sample"].iat[0], "patient_id"])
             names = named.dropna(subset="family")["measurement"] if len(named) else pd.Series()
-            return Panel(names.get(int(column.removeprefix("reason_")), title), cells[column], "signed")
+            return Panel(names.get(int(column.removeprefix("reason_")), title), cells[column], kind)
         if column == "cell_type":
             return Panel(title, _groups(cells[column], self.cohort.cell_types), palette=type_colours(self.cohort))
         return Panel(title.removeprefix("Marker "), cells[column], kind)
@@ -171,8 +171,8 @@ def colour_scale(panel: Panel) -> dict[str, Any] | None:
         return None
     values = panel.values.iloc[:: len(panel.values) // _SCALE_SAMPLE + 1].dropna().to_numpy(float)
     values = values if len(values) else np.zeros(1)
-    if panel.kind == "signed":
-        reach = np.quantile(np.abs(values), 0.995) or 1
+    if panel.kind in ("signed", "reason"):
+        reach = np.quantile(np.abs(values), 0.995 if panel.kind == "signed" else 1) or 1  # a reason may be a few cells
         return {"colorscale": theme.DIVERGING, "cmin": -reach, "cmax": reach}
     colours = _IMPORTANCE_COLOURS if panel.kind == "importance" else theme.SEQUENTIAL
     top = np.quantile(values, 0.995)

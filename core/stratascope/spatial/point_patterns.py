@@ -36,9 +36,9 @@ class Pattern:
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=self.types)
 
-    def membership(self, rows: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
-        """[rows, types]: each cell's weight, in the column of its type."""
-        return sparse.csr_array((weights, self.codes[rows], np.arange(len(rows) + 1)), (len(rows), self.types))
+    def membership(self, rows: np.ndarray, weights: np.ndarray) -> sparse.csc_array:
+        """[types, rows]: each cell's weight, in the row of its type."""
+        return sparse.csc_array((weights, self.codes[rows], np.arange(len(rows) + 1)), (self.types, len(rows)))
 
     def _others(self, rows: np.ndarray) -> np.ndarray:
         """[rows, types]: the number of other cells."""

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from stratascope.data.tissue import Image
 from stratascope.spatial.design import Design, pattern_of
@@ -47,6 +48,17 @@ class Sample:
         return pattern_of(self.image, len(self.design.features.types), self.design.microns)
 
     @cached_property
+    def cells(self) -> tuple[np.ndarray, sparse.csc_array]:
+        """Every cell's row, and their types as [types, rows]."""
+        every = np.arange(len(self.image))
+        return every, self.pattern.membership(every, np.ones(len(every)))
+
+    @cached_property
+    def centres(self) -> tuple[np.ndarray, sparse.csc_array]:
+        """The same for the cells that stand for the rest, each with its weight."""
+        return self.pattern.centres[0], self.pattern.membership(*self.pattern.centres)
+
+    @cached_property
     def niche(self) -> np.ndarray | None:
         if self.design.niches is None:
             return None
@@ -75,19 +87,18 @@ class Table:
     groups: CellValues | None = None  # 0/1 [rows, groups]
 
     def _pieces(self, sample: Sample) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
-        """Rows, their groups and their values."""
-        every, is_sampled = np.arange(len(sample.image)), self.of_centres and not sample.is_exact
-        rows, weights = sample.pattern.centres if is_sampled else (every, np.ones(len(every)))
+        """Rows, their groups as [groups, rows], and their values."""
+        rows, types = sample.centres if self.of_centres and not sample.is_exact else sample.cells
         for start in range(0, len(rows), step := max(1, _VALUES_AT_ONCE // self.columns)):
-            own, weight = rows[start : start + step], weights[start : start + step]
-            groups = self.groups(sample, own) if self.groups else sample.pattern.membership(own, weight)
-            yield own, groups, self.values(sample, own)
+            own = rows[start : start + step]
+            by_type = types if len(own) == len(rows) else types[:, start : start + step]
+            yield own, self.groups(sample, own).T if self.groups else by_type, self.values(sample, own)
 
     def sums(self, sample: Sample) -> np.ndarray:
         """[groups, columns]."""
         if (known := sample.cache.get(self.key)) is not None:
             return known
-        sums = np.sum([groups.T @ values for _, groups, values in self._pieces(sample)], axis=0)
+        sums = np.sum([groups @ values for _, groups, values in self._pieces(sample)], axis=0)
         if self.key and sums.size <= _CACHED_VALUES_A_CELL * len(sample.image):
             sample.cache[self.key] = sums
         return sums
@@ -96,8 +107,9 @@ class Table:
         """[cells, outputs]: what each cell adds to the sums, weighted by `weights` [groups, columns, outputs]."""
         added = np.zeros((len(sample.image), weights.shape[2]))
         for rows, groups, values in self._pieces(sample):
+            by_row = groups.T
             for output in np.flatnonzero(weights.any(axis=(0, 1))):
-                added[rows, output] = np.einsum("ij,ij->i", groups @ weights[..., output], values)
+                added[rows, output] = np.einsum("ij,ij->i", by_row @ weights[..., output], values)
         return added
 
 
