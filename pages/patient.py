@@ -18,7 +18,7 @@ MAX_FACTS = 6
 FIRM = 0.9
 PRINTING = """<style>@page { margin: 10mm } @media print {
   header, [data-testid=stSidebar], .st-key-controls, [class*=st-key-saving-], .modebar { display: none !important }
-  .stMainBlockContainer { padding: 0 !important; zoom: .7 }
+  .stMainBlockContainer { padding: 0 !important; zoom: .6 }
   [data-testid=stVerticalBlock] { gap: .3rem !important }
   .stApp, .stApp * { color: black !important; background-color: transparent !important }
   .stApp text { fill: black !important }

@@ -85,7 +85,8 @@ def test_a_pack_gives_the_same_scores_elsewhere(sender, packed, study):
     before, after = (own.table("c", "predictions").set_index("patient_id") for own in (sender, study))
     assert list(key[after.index]) != list(before.index)  # the order would tell who is who
     pd.testing.assert_frame_equal(after.rename(key).loc[before.index], before, check_index_type=False)
-    assert study.findings("c")[0] == sender.findings("c")[0]
+    kept_back = "1 column that the sender kept back"
+    assert study.findings("c")[0] == sender.findings("c")[0].replace("secret_age", kept_back)
     assert list(study.table("c", "patients")) == ["patient_id", "stage", "survival_time", "survival_event"]
     before, after = (own.table("c", "importance").drop(columns=["cell_id", "patient_id"]) for own in (sender, study))
     tables = [

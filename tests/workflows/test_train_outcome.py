@@ -39,7 +39,8 @@ def test_contributions_sum_to_the_score_less_its_reference(trained_once):
 
 def test_named_contributions_sum_alike_and_the_run_says_what_its_network_added(trained_once):
     predictions = trained_once.table("small", "predictions").set_index("patient_id")
-    named, cells = (trained_once.table("small", name) for name in ("contributions", "importance"))
+    named, run = trained_once.table("small", "contributions"), trained_once.workspace.run("small")
+    cells = run.sample_cells(run.cohort.samples.index, ["reason_1"]).join(run.cohort.samples["patient_id"], on="sample")
     summed = named.groupby("patient_id")["contribution"].sum()
     assert summed.to_numpy() == pytest.approx(predictions["score"] - predictions["reference"], abs=1e-3)
     first = named.query("rank == 1")["contribution"].to_numpy()

@@ -241,8 +241,10 @@ class Run(StoredRun):
         return self.query(f"SELECT source, target FROM edges WHERE {among(samples)}")
 
     def importance_rows(self) -> Iterator[pd.DataFrame]:
+        """Without the reasons' columns, which mean something else in each patient."""
+        columns = ", ".join(f"r.{name}" for name in self.cell_columns[2:] if not name.startswith("reason_"))
         return self.stream(
-            "SELECT sample_id, patient_id, cell_id, x, y, r.* EXCLUDE (sample, cell) FROM cells r "
+            f"SELECT sample_id, patient_id, cell_id, x, y, {columns} FROM cells r "
             "JOIN cohort.cells c USING (cell) JOIN cohort.samples s ON s.sample = r.sample ORDER BY r.sample, cell",
             cohort=self.cohort.path,
         )
