@@ -15,7 +15,7 @@ from benchmarks.common import cross_validate, in_processes, outcome_of, show, ti
 EFFECTS = dict.fromkeys(("contact", "rare-marker", "cell-types", "two-contacts", "three-way"), 1.2) | {
     "rare-state": 0.8
 }
-SEEDS = (101, 102, 103)
+SEEDS = range(101, 106)
 
 
 def fitted(simulated, seed, label=None):
@@ -82,7 +82,7 @@ def main():
     cases = [(kind, seed) for kind in EFFECTS for seed in SEEDS]
     results = pd.DataFrame(in_processes(contact_signal, cases), pd.MultiIndex.from_tuples(cases))
     summary = results.groupby(level=0, sort=False).mean().assign(worst=results["recovered"].groupby(level=0).min())
-    show("Contact-only signals, 250 patients, mean of three seeds", summary)
+    show("Contact-only signals, 250 patients, mean of five seeds", summary)
     toy = pd.DataFrame(in_processes(infiltration, [(seed,) for seed in SEEDS]), SEEDS)
     show("The paper's synthetic task: importance of CD8 cells in the tumour over those in the stroma", toy)
     print(f"\nAny marker called between random groups: {markers_between_random_groups():.3f}")
