@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from stratascope.models.outcome.spacey import masks
 from stratascope.readers.access_file import SignIn
+from stratascope.workflows import evaluate_outcome
 
 TOP = Path(__file__).parents[1]
 
@@ -58,7 +59,8 @@ def test_expression(command):
     assert "Matched 30 patients" in follow(command, "docs/expression.md")["bridge"]
 
 
-def test_the_tutorial(command, shared_data):
+def test_the_tutorial(command, shared_data, monkeypatch):
+    monkeypatch.setattr(evaluate_outcome, "registered_baselines", lambda *_: {})  # minutes here, and tested elsewhere
     said = follow(command, "docs/tutorial.md", shared_data / "cohorts" / "schurch-crc")
     assert "restate" in said["import"]
     assert "(B cells" in said["screen"]
