@@ -4,7 +4,6 @@ from stratascope.errors import counted, listed
 from stratascope.models.registry import Estimator
 from stratascope.results.findings import covariates_text, tests_of
 from stratascope.results.screens import adjustment, ratio_name
-from stratascope.stats.covariates import patient_batches
 from stratascope.stats.significance import SMALLEST_GROUP
 from stratascope.store.derived import Screen
 from stratascope.store.run import Run
@@ -61,7 +60,7 @@ def methods_paragraph(run: Run) -> str:
             f"With a group of under {SMALLEST_GROUP} patients, plain tests permuted the patients, and corrected ones "
             "left that group out."
         )
-        if patient_batches(cohort.samples, run.with_outcome()[0].index) is not None:
+        if run.batches(run.with_outcome()[0].index) is not None:
             sentences.append("Tests of the tissue compared patients within batches.")
         if "added_p" in tests_of(run) and (covariates := covariates_text(run)):
             sentences.append(f"The score's added value was tested given {covariates}, on complete cases.")
