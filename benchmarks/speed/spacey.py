@@ -94,7 +94,7 @@ def explaining(images=12):
     )
     return [
         row(
-            "Our 16 steps of masks, beside GNNExplainer's 200",
+            "Our 8 steps of masks, beside GNNExplainer's 200",
             None,
             baseline,
             seconds(lambda: list(model.explain(tissue))),

@@ -71,16 +71,18 @@ def fit_ensemble[Network: PooledNetwork](
     settings: NetworkSettings,
     rng: np.random.Generator,
     make: Callable[[np.ndarray, int], Network],
+    prepare: Callable[[list[Network]], None] = lambda networks: None,
 ) -> Ensemble[Network]:
     """`outcome` is that of `patients` alone: no other patient's outcome is within reach.
 
-    `make` gives a new network from the rows that it is to train on, and a seed.
+    `make` gives a new network from the rows that it is to train on, and a seed. `prepare` gets all the new ones.
     """
     inner = assign_folds(outcome, MEMBERS, rng)
     members = [
         _Member(make(rows, int(rng.integers(2**31))), patients[rows], outcome[rows], settings)
         for rows in (inner != fold for fold in range(MEMBERS))
     ]
+    prepare([member.network for member in members])
     watching = rng.integers(2**31)  # the same patches at each check
     check_at = np.geomspace(1, settings.epochs, CHECKS).round()
     curve: list[tuple[int, float, float]] = []

@@ -25,7 +25,7 @@ class TrainSettings(ExplainedSettings, NetworkSettings):
     heads: int = setting(1, "of an attention layer", within=(1, 16))
     depth: int = setting(2, "message-passing layers", within=(1, 8))
     epochs: int = setting(16, "at most; the best is chosen inside each training fold", within=(1, 10_000))
-    pretraining: int = setting(3, "steps without outcomes, for each epoch with them", within=(0, 100))
+    pretraining: int = setting(2, "steps without outcomes, for each epoch with them", within=(0, 100))
     without_measurements: bool = setting(False, "leave out the named measurements")
     network_only: bool = setting(False, "leave out the measurements and the linear parts, as in the paper")
 

@@ -1,6 +1,7 @@
 """Graph networks and linear parts, blended by their inner held-out scores."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -106,10 +107,10 @@ def fit_blend_of_parts(
             scaling.is_call, 3 * np.maximum(relevance, MIN_CALL_GAIN), np.maximum(relevance, MIN_INPUT_GAIN)
         )
         made.input_gain.copy_(torch.from_numpy(gain))
-        pretrain(made, inputs, patients[rows], settings.pretraining * settings.epochs, rng)
         return made
 
-    ensemble = fit_ensemble(inputs, patients, outcome, settings, rng, network)
+    prepare = partial(pretrain, inputs=inputs, patients=patients, steps=settings.pretraining * settings.epochs, rng=rng)
+    ensemble = fit_ensemble(inputs, patients, outcome, settings, rng, network, prepare)
     out_of_fold = np.dstack([linear_out_of_fold, ensemble.out_of_fold])
     spread = np.sqrt(out_of_fold.var(axis=0).mean(axis=0)) + 1e-12
     every = np.dstack([out_of_fold / spread, np.zeros_like(ensemble.out_of_fold) if measured is None else measured])

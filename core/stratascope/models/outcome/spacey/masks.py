@@ -1,7 +1,7 @@
 """Edge and feature masks: the few edges and markers that keep the evidence for a patient's score.
 
 GNNExplainer asks a masked graph to keep one number, which countless masks do. Here it must keep each supporting cell's
-contribution, which pins the mask down and takes a tenth of the steps.
+contribution, which pins the mask down and takes a few steps.
 """
 
 from collections.abc import Sequence
@@ -16,8 +16,8 @@ from stratascope.models.layers.tensors import DEVICE
 from stratascope.models.outcome.spacey.blend import Blend
 from stratascope.models.outcome.spacey.contributions import Slopes, contributions
 
-STEPS = 16
-LEARNING_RATE = 0.5
+STEPS = 8
+LEARNING_RATE = 1.0
 EDGE_PRICE = 3.0  # leaves about a tenth of the tissue unmasked
 FEATURE_PRICE = 0.1
 

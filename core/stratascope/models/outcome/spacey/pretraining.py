@@ -3,6 +3,8 @@
 A few dozen outcomes cannot teach a network what a neighbourhood is made of. Thousands of cells can.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,7 +16,7 @@ from stratascope.models.outcome.spacey.network import Network
 PATIENTS_A_STEP = 8
 CELLS_A_PATIENT = 256
 CONTEXT_HOPS = 3
-LEARNING_RATE = 0.01
+LEARNING_RATE = 0.015
 
 
 def _own_and_context(batch: Batch) -> Tensor:
@@ -27,14 +29,18 @@ def _own_and_context(batch: Batch) -> Tensor:
     return both / (both.square().mean(dim=0).sqrt() + 0.1)
 
 
-def pretrain(network: Network, inputs: Inputs, patients: np.ndarray, steps: int, rng: np.random.Generator) -> None:
-    """Inputs with a low gain count for as little here."""
+def pretrain(
+    networks: Sequence[Network], inputs: Inputs, patients: np.ndarray, steps: int, rng: np.random.Generator
+) -> None:
+    """All learn from the same batches, each with a decoder of its own. Inputs with a low gain count for as little."""
     with seeded(int(rng.integers(2**31))):
-        decoder = nn.Linear(network.encoder.out_features, 2 * network.encoder.in_features)
-    optimiser = torch.optim.Adam([*network.parameters(), *decoder.parameters()], LEARNING_RATE, fused=True)
-    weight = network.input_gain.clamp(max=1).repeat(2)
+        decoders = [nn.Linear(own.encoder.out_features, 2 * own.encoder.in_features) for own in networks]
+    optimiser = torch.optim.Adam(nn.ModuleList([*networks, *decoders]).parameters(), LEARNING_RATE, fused=True)
+    weights = [network.input_gain.clamp(max=1).repeat(2).cpu() for network in networks]
     for _ in range(steps):
         batch = inputs.joined(rng.choice(patients, PATIENTS_A_STEP), CELLS_A_PATIENT, rng)
+        target = _own_and_context(batch)
         optimiser.zero_grad()
-        nn.functional.mse_loss(decoder(network.embed_cells(batch).cpu()), weight * _own_and_context(batch)).backward()
+        for network, decoder, weight in zip(networks, decoders, weights, strict=True):
+            nn.functional.mse_loss(decoder(network.embed_cells(batch).cpu()), weight * target).backward()
         optimiser.step()
