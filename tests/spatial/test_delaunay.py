@@ -30,6 +30,27 @@ def test_the_longest_edges_are_dropped():
     assert delaunay_graph(xy).degree[-1] == 0
 
 
+def _core(rng, cells=60):
+    """About 10 µm between cells."""
+    return rng.random((cells, 2)) * 10 * np.sqrt(cells)
+
+
+@pytest.mark.parametrize("unit", [1, 0.001, 8.3])
+def test_no_edge_joins_two_cores(unit):
+    rng = np.random.default_rng(0)
+    xy = np.concatenate([_core(rng) + 200 * np.array(place) for place in np.ndindex(5, 5)])
+    graph = delaunay_graph(xy * unit)
+    assert (graph.pairs[0] // 60 == graph.pairs[1] // 60).all()
+    assert graph.degree.mean() > 5
+
+
+def test_no_edge_crosses_a_lumen():
+    angle = np.linspace(0, 2 * np.pi, 80, endpoint=False)
+    wall = np.concatenate([radius * np.exp(1j * (angle + radius)) for radius in (125, 135)])
+    source, target = delaunay_graph(np.c_[wall.real, wall.imag]).pairs
+    assert np.abs(wall[source] - wall[target]).max() < 55
+
+
 @pytest.mark.parametrize("hops", [1, 2, 3])
 def test_neighbourhood_means_equal_a_loop_over_pyg_subgraphs(hops):
     rng = np.random.default_rng(0)

@@ -6,10 +6,13 @@ from scipy.spatial import Delaunay, QhullError
 from stratascope.data.graph import Graph
 
 LONGEST_EDGE_PERCENTILE = 97.5
+# The lower quartile of the edges is the spacing of touching cells, however much of an image is gaps and in any unit.
+# In real tissue it is about 10 µm, so this is about 50 µm.
+LONGEST_EDGE_IN_SPACINGS = 5
 
 
 def delaunay_graph(xy: np.ndarray) -> Graph:
-    """Delaunay neighbours, less the longest edges. Cells at one position share its neighbours and touch."""
+    """Delaunay neighbours, less the longest edges and those across gaps. Cells at one position share its neighbours and touch."""
     places, place_of_cell = np.unique(xy[:, 0] + 1j * xy[:, 1], return_inverse=True)
     places = places - places.mean()  # Qhull loses points that lie far from the origin
     try:
@@ -21,8 +24,9 @@ def delaunay_graph(xy: np.ndarray) -> Graph:
         target = source + 1
     if len(source):
         length = np.abs(places[source] - places[target])
+        spacing, long = np.percentile(length, [25, LONGEST_EDGE_PERCENTILE])
         # The margin keeps equally long edges together whatever the rounding.
-        short = length <= np.percentile(length, LONGEST_EDGE_PERCENTILE) * (1 + 1e-9)
+        short = length <= min(long, LONGEST_EDGE_IN_SPACINGS * spacing) * (1 + 1e-9)
         source, target = source[short], target[short]
     return _expand_places(source, target, place_of_cell)
 
