@@ -7,7 +7,8 @@ from pathlib import Path
 
 import streamlit as st
 from stratascope.errors import Ambiguous, InputError
-from stratascope.readers.cohort_import import Inputs, import_cohort, inspect_inputs
+from stratascope.readers.cohort_import import import_cohort
+from stratascope.readers.inputs import Inputs, inspect_inputs
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import read_outputs
 from stratascope.readers.tables import as_text
@@ -15,11 +16,18 @@ from stratascope.store.sections import Sections
 from stratascope.ui import section_forms
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.actions import add_cohort_once
-from stratascope.ui.import_form import Questions, check_outcomes_named, confirm_columns, confirm_outcomes
+from stratascope.ui.import_form import (
+    Questions,
+    check_outcomes_named,
+    confirm_columns,
+    confirm_outcomes,
+    confirm_patient_column,
+)
+from stratascope.ui.import_preview import leave_out_patients, show_preview
 from stratascope.ui.jobs import new_job, watch
 from stratascope.ui.selection import shown_cohort
 from stratascope.ui.training import offer_training
-from stratascope.ui.uploads import pick_files
+from stratascope.ui.uploads import pick_cells, pick_files
 from stratascope.ui.widgets import link, plain, show_table, tabs
 from stratascope.workflows.adding import add_columns, patients_table
 
@@ -54,10 +62,12 @@ def inspected(cells: list[Path], clinical: Path | None, options: ImportOptions, 
 
 
 def cohort_form() -> None:
-    left, right = st.columns(2)
+    left, right = st.columns(2, vertical_alignment="bottom")
     with left:
-        tools = "One file or one an image, also as QuPath, HALO, inForm, steinbock and MCMICRO export them."
-        cells = pick_files("Cells", "cells", many=True, folders=True, help=tools)
+        cells = pick_cells(
+            "A table, one table an image, or a whole export as a zip or a folder: CosMx, MERSCOPE, Xenium, CODEX, "
+            "QuPath, HALO, inForm, steinbock, MCMICRO, ark-analysis or CellProfiler. It needs no images."
+        )
     with right:
         clinical = next(iter(pick_files("Clinical table", "clinical", many=False)), None)
     if not (cells or clinical):
@@ -76,15 +86,22 @@ def cohort_form() -> None:
         return
     if inputs.layout:
         st.header("Cells")
-        st.caption(
-            f"Recognised as {inputs.layout.tool}'s export." if inputs.layout.tool else "Check the guessed columns."
-        )
-        st.dataframe(inputs.sources[0].head.head(5), hide_index=True)
+        platform = inputs.layout.platform.name
+        st.caption(f"Recognised as {platform}'s export." if platform else "Check the guessed columns.")
         options = confirm_columns(inputs, options, files)
     if inputs.clinical is not None:
         st.header("Outcomes")
         st.dataframe(inputs.clinical.head(5), hide_index=True)
+        options = confirm_patient_column(inputs, list(inputs.clinical), options, files)
         options = confirm_outcomes(inputs.clinical, options, files)
+    try:
+        options = leave_out_patients(inputs, options, files)
+        check_outcomes_named(options)
+        show_preview(inputs, options, files)
+    except Ambiguous as error:
+        questions.add(error)
+    except InputError as error:
+        st.warning(plain(error))
     questions.ask()
     suggestion = re.sub(r"[^\w-]+", "-", (clinical or cells[0]).stem)[:60].strip("-")
     name = st.text_input("Cohort name", suggestion, key=f"{files}-cohort", width=400).strip()

@@ -23,16 +23,20 @@ def _file_options(command: ArgumentParser) -> None:
 
 
 def _import(command: ArgumentParser) -> None:
-    command.add_argument("cells", nargs="*", help="files or folders of cells")
+    command.add_argument("cells", nargs="*", help="files, folders or zips of cells")
     command.add_argument("--clinical", metavar="FILE")
     command.add_argument("--name", required=True, metavar="COHORT")
-    add = command.add_argument_group("columns, guessed where not given").add_argument
+    add = command.add_argument_group("columns, guessed where not given; '' is none").add_argument
     for column in ("sample", "patient", "x", "y", "cell-type", "batch"):
         add(f"--{column}", metavar="COL")
     add("--clinical-id", metavar="COL", help="the clinical table's patient column, if it has another name")
     add("--markers", **_LISTED, help="exactly these")
     add("--ignore", **_LISTED)
     add("--microns-per-unit", type=float, metavar="N", help="of the positions, unless their columns are named for µm")
+    add("--normalise", choices=["yes", "no"], help="to log counts per 10,000; by default counts of transcripts are")
+    add("--planes", choices=["separate", "flatten"], help="for an image with several z planes")
+    add("--leave-out", **_LISTED | {"metavar": "ID,ID"}, help="patients")
+    add("--layer", metavar="NAME", help="of an AnnData, in place of X")
     add("--table", metavar="NAME", help="of a SpatialData store")
     _outcomes(command)
 
@@ -49,6 +53,7 @@ def _outcomes(command: ArgumentParser, *, imports_tissue: bool = True) -> None:
     add("--positive", action="append", metavar="CLASS", help="by default the last by name")
     add("--covariates", **_LISTED, help="clinical columns that the model should add to")
     add("--conflicts", choices=["leave-out", "first"], help="for patients with conflicting rows")
+    add("--negative-times", choices=["leave-out"], help="such a patient stays, without that outcome")
     if imports_tissue:
         add("--copies", choices=["leave-out", "first"], help="for tissue that is in the cohort twice")
     _file_options(command)

@@ -129,7 +129,7 @@ class Layers:
 
     def _marker_column(self, measurement: str) -> str:
         marker = self.measurements.catalogue.at[measurement, "marker"] if self.measurements else None
-        return "" if pd.isna(marker) else f"m{self.cohort.markers.index(str(marker))}"
+        return "" if pd.isna(marker) else self.cohort.marker_column(str(marker))
 
     def _lit_panel(self, cells: pd.DataFrame, measurements: Measurements, name: str) -> Panel:
         """The measurement's niche, its marker in its population, or its populations. Other cells are faint."""

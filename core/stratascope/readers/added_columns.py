@@ -16,8 +16,8 @@ from stratascope.data.cautions import Caution, Code
 from stratascope.errors import InputError, counted, some
 from stratascope.readers import matching
 from stratascope.readers.clinical import OUTCOME_TYPES, patient_column, read_clinical, restating_cautions, typed_column
+from stratascope.readers.column_names import PATIENT_NAMES
 from stratascope.readers.endpoints import read_outcomes
-from stratascope.readers.layout import PATIENT_NAMES
 from stratascope.readers.options import DAYS_IN, ImportOptions
 from stratascope.readers.tables import as_text, spreadsheet_safe
 from stratascope.readers.values import columns_like, is_day_first, match_column, need_column, to_dates, to_numbers
@@ -58,7 +58,9 @@ class _Update:
                 for column in columns_like(PATIENT_NAMES, table)
             }
         )
-        id_column = matching.id_column_for(ids, table, patient_column(table, self.options))
+        if guessed := patient_column(table, self.options):
+            table = table.assign(**{guessed: table[guessed].replace(matching.respelt(table[guessed], ids))})
+        id_column = matching.id_column_for(ids, table, guessed)
         if len(unknown := pd.Index(table[id_column].dropna().unique()).difference(ids)):
             self.notes.append(f"Left out {counted(len(unknown), 'patient')} not in the cohort: {some(unknown)}.")
         read = read_clinical(table, id_column, set(ids), _without_outcomes(self.options))

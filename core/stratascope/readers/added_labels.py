@@ -4,7 +4,7 @@ import pandas as pd
 
 from stratascope.errors import Ambiguous, InputError, counted, some
 from stratascope.readers.cohort_import import MAX_CELL_TYPES
-from stratascope.readers.layout import CELL_ID_NAMES, CELL_TYPE_NAMES, PATIENT_NAMES, SAMPLE_NAMES
+from stratascope.readers.column_names import CELL_ID_NAMES, CELL_TYPE_NAMES, PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.sources import Source
 from stratascope.readers.tables import spreadsheet_safe
@@ -52,7 +52,7 @@ def put_labels(writer: Writer, cohort: Cohort, source: Source, options: ImportOp
     """Write the labels as an addition, and return the notes on them."""
     if cohort.samples.empty:
         raise InputError(f"That table is about cells, and the cohort '{cohort.name}' has none.")
-    if options.survival or options.survival_dates or options.labels or options.covariates:
+    if options.names_outcomes:
         raise InputError("That table is about cells. Outcomes and covariates come from a table of patients.")
     head, patients = source.head, columns_like(PATIENT_NAMES, source.head)[:1]
     if not (images := _image_columns(head, options) or patients):

@@ -7,8 +7,9 @@ import pandas as pd
 
 from stratascope.data.cautions import Caution, Code
 from stratascope.errors import Ambiguous, InputError, counted, some
+from stratascope.readers import registries
+from stratascope.readers.column_names import PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.endpoints import order_classes, read_outcomes, restating_columns
-from stratascope.readers.layout import PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.limits import MAX_CLINICAL_VALUES
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import as_text, read_table
@@ -29,6 +30,7 @@ class Clinical:
     notes: list[str]
     warnings: list[Caution]
     conflicting: list[str]  # the patients left out for that
+    time_columns: list[str]  # that were joined into an outcome's time
 
 
 def open_clinical(source: str | Path | pd.DataFrame, options: ImportOptions) -> pd.DataFrame:
@@ -39,15 +41,16 @@ def open_clinical(source: str | Path | pd.DataFrame, options: ImportOptions) -> 
         table = read_table(Path(source), encoding=options.encoding, sheet=options.sheet, max_values=MAX_CLINICAL_VALUES)
     if not 0 < len(table) <= MAX_ROWS:
         raise InputError(f"{_TABLE} has {len(table):,} rows; it needs at least 1 and at most {MAX_ROWS:,}.")
-    return table.drop(columns=[name for name in table if name.startswith("Unnamed") and table[name].isna().all()])
+    blank = [name for name in table if name.startswith("Unnamed") and table[name].isna().all()]
+    return registries.with_joined_time(table.drop(columns=blank))
 
 
 def patient_column(table: pd.DataFrame, options: ImportOptions) -> str | None:
     """The clinical table's column of patient ids: as stated, or else by its name."""
-    if options.clinical_id:
-        return need_column(options.clinical_id, table, _TABLE)
+    if options.clinical_id is not None:
+        return need_column(options.clinical_id, table, _TABLE) if options.clinical_id else None
     stated = match_column(options.patient or "", table) if options.patient else None
-    return stated or next(iter(columns_like([*PATIENT_NAMES, "id"], table)), None)
+    return stated or registries.patient_column(table) or next(iter(columns_like([*PATIENT_NAMES, "id"], table)), None)
 
 
 def typed_column(texts: pd.Series, decimal: str) -> pd.Series:
@@ -59,12 +62,12 @@ def typed_column(texts: pd.Series, decimal: str) -> pd.Series:
     return texts.astype("string")
 
 
-def _conflicts(table: pd.DataFrame, outcomes: list[pd.DataFrame], options: ImportOptions) -> pd.Index:
+def _conflicts(table: pd.DataFrame, outcomes: list[pd.DataFrame], options: ImportOptions, by_visit: bool) -> pd.Index:
     """Patients whose rows disagree on an outcome, or repeat with no sample column to tell them apart."""
     repeated = table.index[table.index.duplicated()].unique()
     sample_columns = columns_like([*SAMPLE_NAMES, "(slide|region|file|biopsy|specimen)(id|name)?"], table)
     stated = match_column(options.sample, table) if options.sample else None
-    by_sample = any(
+    by_sample = by_visit or any(
         not pd.MultiIndex.from_arrays([table.index, table[column]]).has_duplicates
         for column in [*sample_columns, *filter(None, [stated])]
     )
@@ -87,11 +90,16 @@ def _conflicts(table: pd.DataFrame, outcomes: list[pd.DataFrame], options: Impor
 def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, options: ImportOptions) -> Clinical:
     """Only the rows of the `wanted` patients are checked, so a fault in another row stops nothing."""
     decimal = decimal_mark(table.drop(columns=id_column).stack(), options.decimal, "the clinical table")
+    by_visit, units = registries.has_a_row_a_visit(table), registries.time_units(table)
+    table, options, time_columns = registries.with_whole_times(table, options)
     table = table[table[id_column].notna() if wanted is None else table[id_column].isin(wanted)]
     table = table.set_index(id_column).rename_axis("patient_id")
     table = table.rename(columns={"patient_id": "patient_id (clinical)"})
     outcomes, notes, warnings = read_outcomes(table, options, decimal), [], []
-    conflicts = _conflicts(table, [rows for _, rows in outcomes], options)
+    codings = [_event_coding(table[info.columns[-1]], rows) for info, rows in outcomes]
+    if by_visit:
+        outcomes = [(info, rows if "label" in rows else registries.deciding_visits(rows)) for info, rows in outcomes]
+    conflicts = _conflicts(table, [rows for _, rows in outcomes], options, by_visit)
     left_out = conflicts if options.conflicts == "leave-out" else conflicts[:0]
     if len(conflicts) > len(left_out):
         notes.append(f"Took the first row of patients with conflicting rows: {some(conflicts)}.")
@@ -106,20 +114,23 @@ def read_clinical(table: pd.DataFrame, id_column: str, wanted: set[str] | None, 
         notes.append(f"Where a patient's samples differ in {some(differing)}, the patient's value is left blank.")
 
     infos, long = [], [pd.DataFrame(columns=list(OUTCOME_TYPES))]
-    for info, rows in outcomes:
+    for (info, rows), coding in zip(outcomes, codings, strict=True):
         known = rows[keep].dropna().groupby(level=0).first()
+        if known.empty and len(patients):
+            raise InputError(f"No patient has the outcome '{info.name}': no row has {some(info.columns)} filled in.")
+        info = replace(info, unit=info.unit or units.get(info.columns[0]))
         if info.classes is not None:
             info = replace(info, classes=order_classes(known["label"], info.name, options.positive))
         infos.append(info)
         long.append(known.reset_index().assign(outcome=info.name).astype(object))
-        notes.append(_describe(info, known, table[info.columns[-1]][keep].groupby(level=0).first(), len(patients)))
+        notes.append(_describe(info, known, coding, len(patients)))
         warnings += restating_cautions(patients, info, known)
     classes = {label.casefold() for info in infos for label in info.classes or ()}
     if unknown := [label for label in options.positive if label.casefold() not in classes]:
         raise InputError(f"No label has the class {some(unknown)}, which was named as positive.")
     covariates = [need_column(column, patients, _TABLE) for column in options.covariates]
     outcome_rows = pd.concat(long, ignore_index=True).astype(OUTCOME_TYPES)
-    return Clinical(patients, infos, outcome_rows, covariates, notes, warnings, list(left_out))
+    return Clinical(patients, infos, outcome_rows, covariates, notes, warnings, list(left_out), time_columns)
 
 
 def restating_cautions(patients: pd.DataFrame, info: OutcomeInfo, known: pd.DataFrame) -> list[Caution]:
@@ -128,10 +139,13 @@ def restating_cautions(patients: pd.DataFrame, info: OutcomeInfo, known: pd.Data
     return [Caution(Code.RESTATES_OUTCOME, {"columns": restating, "outcome": info.name})] if restating else []
 
 
-def _describe(info: OutcomeInfo, known: pd.DataFrame, status: pd.Series, patients: int) -> str:
+def _event_coding(status: pd.Series, rows: pd.DataFrame) -> str:
+    return some(sorted(status[rows["event"].fillna(False).to_numpy(bool)].unique())) if "event" in rows else ""
+
+
+def _describe(info: OutcomeInfo, known: pd.DataFrame, coding: str, patients: int) -> str:
     missing = f" It is missing for {patients - len(known)}." if len(known) < patients else ""
     if info.classes is None:
-        coding = some(sorted(status[known.index[known["event"].to_numpy(bool)]].dropna().unique()))
         events = counted(known["event"].sum(), "event") + (f" ({coding})" if coding else "")
         return f"Outcome '{info.name}': {events} among {len(known)} patients.{missing}"
     sizes = ", ".join(f"{label} {(known['label'] == label).sum()}" for label in info.classes)

@@ -146,7 +146,7 @@ def _namesakes(cohort: Cohort, known: Cohort) -> Iterator[tuple[int, int]]:
 def find_copies(cohort: Cohort, known: Cohort, markers: Sequence[str]) -> list[tuple[int, int]]:
     """Pairs of a sample of `cohort` and one of `known` that show the same tissue. The two may be one cohort.
 
-    `markers` are the cohort's names for those of `known`, in order. Without markers, cell types are compared.
+    `markers` are the cohort's names for the panel of `known`, in order. Without markers, cell types are compared.
     """
     if cohort.samples.empty or known.samples.empty:
         return []
@@ -157,7 +157,7 @@ def find_copies(cohort: Cohort, known: Cohort, markers: Sequence[str]) -> list[t
         images = _read(source, source.samples.index, names[::step], types)
         return {sample: _sketch(cells, len(types)) for sample, cells in images}
 
-    theirs = sketched(known, known.markers)
+    theirs = sketched(known, known.panel)
     own = theirs if is_one else sketched(cohort, markers)
     candidates = defaultdict[int, dict[int, _Sketch]](dict)
     for sample, other in [*_likeliest(own, theirs), *([] if is_one else _namesakes(cohort, known))]:
@@ -165,7 +165,7 @@ def find_copies(cohort: Cohort, known: Cohort, markers: Sequence[str]) -> list[t
             candidates[other][sample] = own[sample]
     found = [
         (sample, other)
-        for other, cells in _read(known, pd.Index(sorted(candidates)), known.markers[::step], types)
+        for other, cells in _read(known, pd.Index(sorted(candidates)), known.panel[::step], types)
         for sample in _copies_of(cells, theirs[other], candidates[other])
     ]
     return sorted(found + [(sample, sample) for sample in own if is_one])
@@ -176,9 +176,7 @@ def copies_within(cohort: Cohort) -> pd.DataFrame:
 
     One patient's field, segmented twice, is harmless: a patient's images never lie on both sides of a fold.
     """
-    pairs = sorted(
-        {(min(pair), max(pair)) for pair in find_copies(cohort, cohort, cohort.markers) if pair[0] != pair[1]}
-    )
+    pairs = sorted({(min(pair), max(pair)) for pair in find_copies(cohort, cohort, cohort.panel) if pair[0] != pair[1]})
     ids = cohort.samples[["sample_id", "patient_id", "cells"]]
     first, later = (ids.loc[[pair[side] for pair in pairs]].reset_index(drop=True) for side in (0, 1))
     is_harmless = (first["patient_id"] == later["patient_id"]) & (first["cells"] != later["cells"])

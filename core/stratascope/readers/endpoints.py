@@ -8,13 +8,24 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
-from stratascope.errors import InputError, some
+from stratascope.errors import Ambiguous, InputError, some
 from stratascope.readers.options import DAYS_IN, ImportOptions
 from stratascope.readers.statuses import check_stated_values, read_events
-from stratascope.readers.values import is_day_first, key, need_column, present, to_dates, to_numbers, words
+from stratascope.readers.values import (
+    is_day_first,
+    key,
+    match_column,
+    need_column,
+    present,
+    to_dates,
+    to_numbers,
+    words,
+)
 from stratascope.store.cohort import OutcomeInfo
 
 MAX_CLASSES = 20
+MIN_FOLLOWED = 0.7  # a time that fewer have is likely one that only the dead, or the living, have
+MIN_UNTIMED = 3  # fewer may lack a time by chance
 _TABLE = "The clinical table"
 
 
@@ -25,12 +36,24 @@ def _refuse_unread(texts: pd.Series, parsed: pd.Series, kind: str) -> None:
         )
 
 
-def _survival_rows(time: pd.Series, event: pd.Series, source: str) -> pd.DataFrame:
-    if len(negative := time[time < 0]):
-        raise InputError(
-            f"{source} gives a negative time for the patient {some(negative.index)}: {negative.iloc[0]:g}."
+def _survival_rows(time: pd.Series, event: pd.Series, source: str, options: ImportOptions) -> pd.DataFrame:
+    if len(negative := time[time < 0]) and options.negative_times is None:
+        raise Ambiguous(
+            f"{source} gives a negative time for the patient {some(negative.index)}: {negative.iloc[0]:g}. "
+            "Correct it, or leave out that outcome of theirs?",
+            setting="negative_times",
+            choices=["leave-out"],
+            option="--negative-times leave-out",
         )
-    return pd.DataFrame({"time": time, "event": event.astype("boolean")})
+    rows = pd.DataFrame({"time": time.mask(time < 0), "event": event.astype("boolean")})
+    has_time = time.notna().groupby(rows["event"].array).agg(["any", "size"])
+    if has_time["any"].any() and (has_time["size"][~has_time["any"]] >= MIN_UNTIMED).any() and time.index.is_unique:
+        side = "with" if has_time["any"].idxmin() else "without"
+        raise InputError(
+            f"{source} gives no time for any patient {side} the event, so survival would be wrong. "
+            "If another column has theirs, name the two as the time: A,B."
+        )
+    return rows
 
 
 def unit_in_name(column: str) -> str | None:
@@ -39,7 +62,7 @@ def unit_in_name(column: str) -> str | None:
 
 def guess_survival(table: pd.DataFrame) -> list[tuple[str, str]]:
     """Pairs of a time and a status column, overall survival first, for the user to confirm."""
-    counts = table.nunique()
+    counts = table.apply(present).nunique()
     times = [
         c for c in table if re.search(r"time|days|weeks|months?|years|^(os|dfs|pfs|rfs)$", key(c)) and counts[c] > 5
     ]
@@ -53,8 +76,15 @@ def guess_survival(table: pd.DataFrame) -> list[tuple[str, str]]:
         return len(list(shared_start)) // 2, is_overall(status)
 
     statuses = [column for column in statuses if 1 < counts[column] <= 5]
-    ordered = sorted((column for column in times if "age" not in words(column)), key=is_overall, reverse=True)
-    return [(time, max(statuses, key=partial(likeness, time))) for time in ordered if statuses]
+    flags = counts.index[counts == 2]
+    own = {time: match_column(key(time).removesuffix("time"), flags) for time in times}  # OS.time
+    is_whole = {time: present(table[time]).notna().mean() >= MIN_FOLLOWED for time in times}
+    ordered = sorted(
+        (time for time in times if not {"age", "birth"} & set(words(time)) and (own[time] or statuses)),
+        key=lambda time: (is_whole[time], bool(own[time]), is_overall(time)),
+        reverse=True,
+    )
+    return [(time, own[time] or max(statuses, key=partial(likeness, time))) for time in ordered]
 
 
 def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> list[tuple[OutcomeInfo, pd.DataFrame]]:
@@ -80,7 +110,7 @@ def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> 
         event = read_events(table[status], options)
         statuses.append(table[status])
         source = f"The column '{when[0]}'" if len(when) == 1 else f"From '{when[0]}' to '{when[1]}'"
-        outcomes.append((OutcomeInfo(name, columns, unit), _survival_rows(time, event, source)))
+        outcomes.append((OutcomeInfo(name, columns, unit), _survival_rows(time, event, source, options)))
     check_stated_values(statuses, options)
     for wanted_label in options.labels:
         column = need_column(wanted_label, table, _TABLE)
@@ -92,10 +122,13 @@ def read_outcomes(table: pd.DataFrame, options: ImportOptions, decimal: str) -> 
 
 
 def class_labels(texts: pd.Series) -> pd.Series:
-    """Spellings of a class that differ only in case take the commonest form."""
+    """Spellings of a class that differ only in case, spacing or a last full stop take the commonest form."""
     texts = present(texts).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-    commonest = {spelling.casefold(): spelling for spelling in texts.value_counts().index[::-1]}
-    return texts.str.casefold().map(commonest)
+    plain = texts.str.casefold().str.replace(r"\s+", " ", regex=True).str.rstrip(".,; ")
+    counts = texts.value_counts()
+    best_last = sorted(counts.index, key=lambda spelling: (counts[spelling], -len(spelling), spelling))
+    same = dict(zip(texts, plain, strict=True))
+    return plain.map({same[spelling]: spelling for spelling in best_last}).astype(object)
 
 
 def order_classes(labels: pd.Series, name: str, positive: Sequence[str]) -> list[str]:

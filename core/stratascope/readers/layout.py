@@ -1,177 +1,154 @@
-"""Which of a cell table's columns is what."""
+"""Which of a cell table's columns is what: as the options state, as its platform has it, or else by a guess."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
-from stratascope.errors import Ambiguous, InputError, some
+from stratascope.errors import InputError
+from stratascope.readers.column_names import PATIENT_NAMES, SAMPLE_NAMES
+from stratascope.readers.limits import MAX_MARKERS
+from stratascope.readers.marker_columns import call_name, is_numeric, not_markers
 from stratascope.readers.options import ImportOptions
-from stratascope.readers.sources import MAX_MARKERS, Source
-from stratascope.readers.tools import recognise_tool
-from stratascope.readers.values import columns_like, key, match_column, need_column, present, to_numbers, words
-from stratascope.store.staging import FALSE_WORDS, TRUE_WORDS
+from stratascope.readers.platforms import CONTROLS, PLAIN, Platform, recognise
+from stratascope.readers.positions import plane_column, position_columns
+from stratascope.readers.sources import Source
+from stratascope.readers.values import columns_like, match_column, need_column, present, rough_numbers, words
 
-_ID = "(id|identifier|name|number|nb|no|nr)?"
-PATIENT_NAMES = (f"patient{_ID}", "pid|patid", f"(subject|case|donor|participant){_ID}")
-SAMPLE_NAMES = (
-    f"(deidentified)?sample{_ID}",
-    f"(patient)?(image|img){_ID}|image(location|filename|file|tag)",
-    f"(roi|core|spot|acquisition|library|fov){_ID}",
-)
-BATCH_NAMES = (f"batch{_ID}", "tma(ab|id)?|plate")
-CELL_ID_NAMES = ("cellid", "objectid|object|objectnumber", "cell(label|number)?")
-CELL_TYPE_NAMES = (
-    "celltypes?(name|label)",
-    "celltypes?|(cell)?phenotype",
-    "(cell)?(classification|class)|(cell|meta)cluster|annotation|type",
-)
-_PLACE = "(centroid|cent(er|re)|position|pos|coord(inate)?s?|location|loc|spatial|global|local)*"
-_NOT_MARKER_WORDS = {
-    "an id or label": "id ids index label object number unnamed cluster leiden louvain fold batch slide region uuid "
-    "celltype cellid objectid imageid",
-    "a position": "centroid bbox xmin xmax ymin ymax z distance dist position umap umap1 umap2 tsne tsne1 tsne2 pca",
-    "a shape measure": "area areashape perimeter eccentricity solidity extent orientation circularity roundness "
-    "diameter radius axis length width height size volume convex convexity compactness elongation caliper euler "
-    "ratio neighbors neighbours cellsize cellarea majoraxislength minoraxislength",
-    "a quality measure": "confidence background blank empty",
-}
-_ELEMENTS = {"Au", "C", "Ca", "Fe", "Na", "P", "Si", "Ta"}  # channels of the slide and the tissue's elements, in MIBI
+CONSTANT = "the same for all cells of an image"
+_MICRON_WORDS = {"µm".casefold(), "um", "micron", "microns"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Layout:
-    tool: str | None
+    platform: Platform
     patient: str | None
-    samples: list[str]  # columns that may name the image, likeliest first; none: the file's name does
+    images: list[list[str]]  # each way to name the image, likeliest first, by the first of its columns that a cell has
+    slide: str | None
+    plane: str | None
     batch: str | None
-    cell_id: str | None
+    cell_id: list[str]  # of several, the texts are joined
     cell_type: str | None
+    phenotypes: dict[str, str]  # calls that make up the type: name to column
     x: list[str]  # two columns are the sides of a box
     y: list[str]
+    microns: float | None
     row_kind: str | None
-    markers: dict[str, str]  # name to column
-    calls: dict[str, str]  # for columns of + and -, what a positive cell is called
-    unused: dict[str, str]  # column to reason
+    markers: dict[str, str] = field(default_factory=dict)  # name to column
+    calls: dict[str, str] = field(default_factory=dict)  # for columns of + and -, what a positive cell is called
+    unused: dict[str, str] = field(default_factory=dict)  # column to reason
+
+    @property
+    def roles(self) -> list[str]:
+        """The columns in use, other than markers."""
+        single = self.patient, self.slide, self.plane, self.batch, self.cell_type, self.row_kind
+        several = *self.images, self.cell_id, self.phenotypes.values(), self.x, self.y
+        return list(dict.fromkeys([*filter(None, single), *(column for own in several for column in own)]))
+
+    def without(self, constant: Sequence[str]) -> Layout:
+        markers = {name: column for name, column in self.markers.items() if column not in constant}
+        return replace(self, markers=markers, unused=self.unused | dict.fromkeys(constant, CONSTANT))
 
 
-def _counts_rows(texts: pd.Series) -> bool:
-    steps = pd.to_numeric(texts, errors="coerce").diff().iloc[1:]
-    return len(steps) >= 5 and (steps == 1).mean() > 0.9
+def _first(columns: Sequence[str]) -> str | None:
+    return columns[0] if columns else None
 
 
-def _call_name(column: str, texts: pd.Series) -> str | None:
-    """'CD8+' for a column of 'CD8+' and 'CD8-', or of yes and no; None for any other."""
-    values = set(present(texts).dropna().str.replace("\u2212", "-"))
-    stems = {value[:-1].strip() for value in values}
-    if values and all(value[-1] in "+-" for value in values) and len(stems) == 1:
-        return f"{stems.pop() or column}+"
-    return f"{column}+" if values and {value.casefold() for value in values} <= {*TRUE_WORDS, *FALSE_WORDS} else None
+def _patient(head: pd.DataFrame, options: ImportOptions, clinical_id: str | None, name: str) -> str | None:
+    if options.patient == "":
+        return None
+    if shared := match_column(options.patient or clinical_id or "", head):
+        if options.patient or len(head) == 1 or not head[shared].is_unique:  # else it is the cells' own id
+            return shared
+    elif options.patient and clinical_id is None:
+        need_column(options.patient, head, name)
+    return _first(columns_like(PATIENT_NAMES, head))
 
 
-def _is_numeric(texts: pd.Series) -> bool:
-    """Mostly numbers: a stray word among them is an error to report later, not a reason to drop the column."""
-    values = present(texts).dropna().head(200)
-    return values.empty or to_numbers(values.str.replace(".", ""), ",").notna().mean() >= 0.5
+def _roles(source: Source, head: pd.DataFrame, options: ImportOptions, clinical_id: str | None) -> Layout:
+    name, platform = f"'{source.name}'", recognise(list(head))
 
+    def choose(stated: str | None, patterns: Sequence[str]) -> list[str]:
+        """An option that is empty says that no column has the role."""
+        if stated is None:
+            return columns_like(patterns, head)
+        return [need_column(stated, head, name)] if stated else []
 
-def _position(axis: str, stated: str | None, head: pd.DataFrame, name: str) -> list[str]:
-    if stated:
-        return [need_column(stated, head, name)]
-    by_convention = {"x": "centroid1|col(umn)?(centroid)?", "y": "centroid0|row(centroid)?"}[axis]
-    spelt_out = f"(cell|nucleus|areashape)?{_PLACE}{axis}{_PLACE}(m|um|px|pixels?|microns?)?"
-    if found := columns_like([axis, spelt_out, by_convention], head):
-        return [min(found, key=lambda column: _counts_rows(head[column]))]  # R names its row numbers 'X'
-    if len(box := columns_like([f"{axis}min", f"{axis}max"], head)) == 2:
-        return box
-    raise Ambiguous(
-        f"{name} has no column that looks like the cells' {axis} position, among {some(head, 40)}. Which is it?",
-        setting=axis,
-        choices=list(head),
-        option=f"--{axis} COLUMN",
+    def filled(columns: list[str]) -> list[str]:
+        return [column for column in columns if present(head[column]).notna().any()]
+
+    named = filled(choose(source.image if options.sample is None else options.sample, platform.image or SAMPLE_NAMES))
+    images = [named] if named and platform.image else [[column] for column in named]
+    cell_id, own_image = choose(None, platform.cell_id)[:1], choose(None, platform.image)[:1]
+    if platform.numbers_cells_by_image and cell_id and named[:1] != own_image and is_numeric(head[cell_id[0]]):
+        cell_id = own_image + cell_id
+    types = sorted(choose(options.cell_type, platform.cell_type), key=lambda column: is_numeric(head[column]))
+    if is_stated := options.x or options.y:
+        known = [_first(choose(stated or "", ())) for stated in (options.x, options.y)]
+    else:
+        known = [source.x or _first(choose(None, platform.x)), source.y or _first(choose(None, platform.y))]
+    x, y = position_columns(head, known[0], known[1], name)
+    has_own_positions = not is_stated or x == choose(None, platform.x)[:1]
+    return Layout(
+        platform=platform,
+        patient=_patient(head, options, clinical_id, name),
+        images=images,
+        slide=_first([column for column in filled(choose(None, platform.slide)) if column not in named[:1]]),
+        plane=plane_column(head) if platform is PLAIN or source.x else None,
+        # A stated batch may be the clinical table's.
+        batch=_first(choose(None, platform.batch)) if options.batch is None else match_column(options.batch, head),
+        cell_id=cell_id,
+        cell_type=_first(types),
+        phenotypes=platform.phenotypes(head) if options.cell_type is None and not filled(types) else {},
+        x=x,
+        y=y,
+        microns=1 if _MICRON_WORDS & set(words(x[0])) else platform.microns(head) if has_own_positions else None,
+        row_kind=_first(choose(None, platform.row_kind)),
     )
 
 
-def _why_no_marker(column: str, head: pd.DataFrame) -> str | None:
-    for reason, listed in _NOT_MARKER_WORDS.items():
-        if set(words(column)) & set(listed.split()) or key(column) in listed.split():
-            return reason
-    known = (*PATIENT_NAMES, *SAMPLE_NAMES, *BATCH_NAMES, *CELL_ID_NAMES, *CELL_TYPE_NAMES)
-    if columns_like(known, [column]) or _counts_rows(head[column]):
-        return "an id or label"
-    if re.fullmatch(f"(cell)?{_PLACE}[xy]{_PLACE}(m|um|px)?", key(column)):
-        return "a position"
-    elements = [name for name in head if name.title() in _ELEMENTS]
-    return "an element channel" if column in elements and len(elements) >= 4 else None
+def _with_markers(layout: Layout, source: Source, head: pd.DataFrame, options: ImportOptions) -> Layout:
+    taken, unused = set(layout.roles), {}
+    offered = {name: name for name in source.markers} or layout.platform.markers(list(head))
+    offered = {source.renames.get(column, name): column for name, column in offered.items()}
+    if options.markers is not None:
+        name_of, every = {column: name for name, column in offered.items()}, [*offered, *head]
+        wanted = [name if name in offered else need_column(name, every, f"'{source.name}'") for name in options.markers]
+        offered = {name_of.get(column, column): column for column in (offered.get(name, name) for name in wanted)}
+    else:
+        if not offered and source.matrix is None:
+            columns = [column for column in layout.platform.may_be_markers(list(head)) if column not in taken]
+            unused = not_markers(head[columns], head[[*layout.x, *layout.y]])
+            offered = {column: column for column in columns if column not in unused}
+        unused |= {column: "a control" for name, column in offered.items() if CONTROLS.fullmatch(name)}
+    ignored = set(options.ignore)
+    markers = {name: c for name, c in offered.items() if c not in taken and c not in unused and c not in ignored}
+
+    in_table = head.filter(list(markers.values()))
+    is_plain_number = (np.isfinite(rough_numbers(in_table)) | in_table.isna()).all()
+    calls = {}
+    for name, column in list(markers.items()):
+        if is_plain_number.get(column, True):
+            continue
+        if call := call_name(name, head[column]):
+            calls[column] = call
+        elif not is_numeric(head[column]):
+            unused[markers.pop(name)] = "text"
+    if len(markers) > MAX_MARKERS:
+        raise InputError(
+            f"'{source.name}' has {len(markers):,} markers, and the limit is {MAX_MARKERS:,}. Choose with --markers."
+        )
+    known = {*taken, *unused, *markers.values()}
+    unused |= {column: "not among the markers" for column in head if column not in known}
+    return replace(layout, markers=markers, calls=calls, unused=unused)
 
 
 def guess_layout(source: Source, options: ImportOptions, clinical_id: str | None) -> Layout:
-    """From the first rows of a table, a known tool's conventions, and whatever the options state."""
-    name = f"'{source.name}'"
+    """From a table's first rows."""
     if source.head.empty:
-        raise InputError(f"{name} has no rows below its header.")
-    ignored = [need_column(column, source.head, name) for column in options.ignore]
-    head = source.head.drop(columns=ignored)
-    tool = recognise_tool(list(head))
-    others = head.drop(columns=list(source.markers or ()), errors="ignore")
-
-    def choose(stated: str | None, patterns: Sequence[str]) -> list[str]:
-        return [need_column(stated, head, name)] if stated else columns_like(patterns, others)
-
-    patients = columns_like(PATIENT_NAMES, others)
-    if shared := match_column(options.patient or clinical_id or "", others):
-        is_cell_id = not options.patient and len(head) > 1 and head[shared].is_unique
-        patients = patients if is_cell_id else [shared]
-    elif options.patient and clinical_id is None:
-        need_column(options.patient, head, name)
-    samples = [column for column in choose(options.sample, tool.samples or SAMPLE_NAMES) if head[column].notna().any()]
-    types = sorted(choose(options.cell_type, CELL_TYPE_NAMES), key=lambda column: _is_numeric(head[column]))
-    batches = [c for c in [match_column(options.batch, head)] if c] if options.batch else choose(None, BATCH_NAMES)
-    cell_ids = choose(None, CELL_ID_NAMES)
-    x, y = _position("x", options.x, others, name), _position("y", options.y, others, name)
-    if x == y:
-        raise InputError(f"The column '{x[0]}' cannot be both x and y.")
-
-    taken = {*patients[:1], *samples, *types[:1], *batches[:1], *cell_ids[:1], *x, *y}
-    unused = dict.fromkeys(ignored, "ignored as asked")
-    declared = {column: column for column in source.markers} if source.markers else tool.markers
-    if options.markers is not None:
-        wanted = [declared.get(marker) or need_column(marker, head, name) for marker in options.markers]
-        named = {column: marker for marker, column in declared.items()}
-        declared = {named.get(column, column): column for column in wanted}
-    markers, calls = {}, {}
-    for marker, column in ({c: c for c in head} if not declared and options.markers is None else declared).items():
-        if column in taken or column not in head:
-            continue
-        reason = None if declared else _why_no_marker(column, head)
-        if call := _call_name(marker, head[column]):
-            calls[column] = call
-        elif not _is_numeric(head[column]):
-            reason = "text"
-        if reason:
-            unused[column] = reason
-        else:
-            markers[marker] = column
-    if len(markers) > MAX_MARKERS:
-        raise InputError(f"{name} has {len(markers):,} markers, and the limit is {MAX_MARKERS:,}. Use --markers.")
-    rest = [column for column in head if column not in {*taken, *unused, *markers.values()}]
-    unused |= dict.fromkeys(rest, "not among the markers")
-
-    def first(columns: list[str]) -> str | None:
-        return columns[0] if columns else None
-
-    return Layout(
-        tool=tool.name,
-        patient=first(patients),
-        samples=samples,
-        batch=first(batches),
-        cell_id=first(cell_ids),
-        cell_type=first(types),
-        x=x,
-        y=y,
-        row_kind=first(columns_like(["objecttype"], head)) if tool.name == "QuPath" else None,
-        markers=markers,
-        calls=calls,
-        unused=unused,
-    )
+        raise InputError(f"'{source.name}' has no rows below its header.")
+    ignored = [need_column(column, [*source.head, *source.markers], f"'{source.name}'") for column in options.ignore]
+    head, options = source.head.drop(columns=ignored, errors="ignore"), replace(options, ignore=ignored)
+    layout = _with_markers(_roles(source, head, options, clinical_id), source, head, options)
+    return replace(layout, unused=dict.fromkeys(ignored, "ignored as asked") | layout.unused)

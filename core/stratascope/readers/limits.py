@@ -1,5 +1,6 @@
 """How large users' files may be. Each limit lies well above real use, and is checked before the file is read whole."""
 
+import shutil
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
@@ -10,11 +11,14 @@ from stratascope.errors import InputError
 
 MAX_FILE_BYTES = 500 * 10**9
 MAX_CELLS = 2 * 10**9
-MAX_COLUMNS = 10_000
+MAX_MARKERS = 20_000
+MAX_COLUMNS = 25_000  # the markers, their controls and the rest
 MAX_LINE_CHARACTERS = 2_000_000
 MAX_CLINICAL_VALUES = 20_000_000
 MAX_WHOLE_VALUES = 200_000_000  # of tables that are read whole: outputs, sheets and spots
 MAX_WORKBOOK_BYTES = 10**9
+MAX_UNPACKED_BYTES = 500 * 10**9  # of a pack or a zip
+MAX_ZIPPED_FILES = 20_000
 
 
 def refuse_over(count: int, limit: int, what: str, file_name: str) -> None:
@@ -34,3 +38,8 @@ def check_workbook(path: Path) -> None:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
     refuse_over(size, MAX_WORKBOOK_BYTES, "bytes, unpacked", path.name)
+
+
+def check_room(size: int, folder: Path) -> None:
+    if size > (room := min(MAX_UNPACKED_BYTES, shutil.disk_usage(folder).free)):
+        raise InputError(f"Unpacked, this would take {size / 1e9:,.1f} GB, and the limit here is {room / 1e9:,.1f} GB.")

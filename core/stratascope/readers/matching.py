@@ -1,14 +1,18 @@
 """Which image each cell belongs to, and which patient each image."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
 from stratascope.errors import Ambiguous, InputError, some
-from stratascope.readers.layout import SAMPLE_NAMES, Layout
-from stratascope.readers.values import columns_like
+from stratascope.readers.column_names import SAMPLE_NAMES
+from stratascope.readers.layout import Layout
+from stratascope.readers.values import columns_like, match_column
 
-_FILE_ENDINGS = re.compile(r"(?i)(--.*|_cell_seg_data|([.,](ome|tiff?|qptiff|im3|svs|czi|ndpi|csv|tsv|txt))+)$")
+_FILE_ENDINGS = re.compile(
+    r"(?i)(--.*|_cell_seg_data|([.,](ome|tiff?|qptiff|im3|svs|czi|ndpi|csv|tsv|txt))+|(?<=\d)\.0)$"
+)
 
 
 def _bare(name: str) -> str:
@@ -16,17 +20,30 @@ def _bare(name: str) -> str:
     return _FILE_ENDINGS.sub("", re.split(r"[\\/]", name)[-1])
 
 
-def image_column(groups: pd.DataFrame, layout: Layout) -> int:
-    """Which of `layout.samples` names the image: the likeliest, unless another would split an image further."""
-    keys = [f"sample_{n}" for n in range(max(1, len(layout.samples)))]
+def respelt(ids: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """Those ids that are known ones but for '.0', as after a trip through floats, where nothing else could be meant."""
+    own, others = (pd.Series(pd.Series(list(side), dtype=object).dropna().unique()) for side in (ids, known))
+    plain = [side.astype(str).str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True) for side in (own, others)]
+    own, others = (
+        side.set_axis(bare)[~bare.duplicated(keep=False).to_numpy()]
+        for side, bare in zip((own, others), plain, strict=True)
+    )
+    shared = own.index.intersection(others.index)
+    return {first: second for first, second in zip(own[shared], others[shared], strict=True) if first != second}
+
+
+def image_way(groups: pd.DataFrame, layout: Layout) -> int:
+    """Which of `layout.images` names the image: the likeliest, unless another would split an image further."""
+    columns = [way[0] for way in layout.images]
+    keys = [f"sample_{n}" for n in range(max(1, len(columns)))]
     counts = {key: len(groups[["patient", key]].drop_duplicates()) for key in keys}
     if counts[keys[0]] < max(counts.values()):
-        told = ", ".join(f"'{column}' ({counts[key]})" for column, key in zip(layout.samples, keys, strict=True))
+        told = ", ".join(f"'{column}' ({counts[key]})" for column, key in zip(columns, keys, strict=True))
         raise Ambiguous(
             f"These columns divide the cells into different numbers of images: {told}. "
             "Which names the image that positions refer to?",
             setting="sample",
-            choices=layout.samples,
+            choices=columns,
             option="--sample COLUMN",
         )
     finest = [key for key in keys if counts[key] == counts[keys[0]]]
@@ -63,6 +80,33 @@ def patients_of(images: pd.Series, table: pd.DataFrame, id_column: str | None) -
     if len(shared := pairs.loc[pairs[column].duplicated(), column]):
         raise InputError(f"The clinical table gives the image {some(shared.unique())} to more than one patient.")
     return id_column or column, found.map(pairs.set_index(column)[id_column])
+
+
+def patients_by_slide(
+    images: pd.Series, slides: pd.Series, image_column: str, table: pd.DataFrame, id_column: str | None
+) -> tuple[str, pd.Series] | None:
+    """As `patients_of`, for images that are named within slides. The clinical table may list both, or the slides."""
+    listed = match_column(image_column, table) or next(iter(columns_like(["(tma)?core(id)?|fov(id)?"], table)), None)
+    others = table.drop(columns=listed) if listed else table
+    by_slide = clinical_rows_of(slides, others, None if id_column == listed else id_column)
+    if listed is None:
+        by_image = clinical_rows_of(images, table, None)
+        return (
+            patients_of(slides, table, id_column)
+            if by_slide and (by_image is None or by_image[0] == by_slide[0])
+            else None
+        )
+    id_column = id_column or id_column_for(images, table, None if by_slide else listed)
+    if by_slide:
+        pairs = pd.DataFrame({"image": table[by_slide[0]] + " " + table[listed], "patient": table[id_column]})
+        return id_column, patients_of(by_slide[1] + " " + images, pairs, "patient")[1]
+    if slides.groupby(images).nunique().max() > 1:
+        raise InputError(
+            f"The names in '{image_column}' repeat between the slides {some(slides.dropna().unique(), 3)}, and "
+            "the clinical table does not say which slide each is on. Give it a column of the slides."
+        )
+    pairs = pd.DataFrame({"image": table[listed], "patient": table[id_column]})
+    return id_column, patients_of(images, pairs, "patient")[1]
 
 
 def id_column_for(patients: pd.Series, table: pd.DataFrame, guessed: str | None) -> str:

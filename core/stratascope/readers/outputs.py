@@ -12,7 +12,9 @@ from natsort import natsorted
 from scipy import sparse
 
 from stratascope.errors import InputError, some
-from stratascope.readers.layout import PATIENT_NAMES, SAMPLE_NAMES
+from stratascope.readers.column_names import PATIENT_NAMES, SAMPLE_NAMES
+from stratascope.readers.limits import MAX_WHOLE_VALUES, refuse_over
+from stratascope.readers.matching import respelt
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import PARQUET, as_text, check_parquet, read_table, reading, spreadsheet_safe
 from stratascope.readers.values import columns_like, decimal_mark, key, present, to_numbers
@@ -65,7 +67,8 @@ def _from_anndata(data: Any) -> Iterator[pd.DataFrame]:
         raise InputError(f"Any of {some(others)} may be the embedding. Name the right one 'X_embedding' in obsm.")
     embedding = data.obsm["X_embedding" if "X_embedding" in others else others[0]] if others else None
     if embedding is None and "stratascope" not in data.uns and data.n_vars:
-        embedding = data.to_df()
+        refuse_over(data.n_obs * data.n_vars, MAX_WHOLE_VALUES, "values", "The embedding in X")
+        embedding = data.to_memory().to_df()
     for name, values in (("umap", data.obsm.get("X_umap")), ("embedding", embedding)):
         if values is not None:
             obs = obs.assign(**{f"{name}_{n + 1}": column for n, column in enumerate(np.asarray(values).T)})
@@ -86,7 +89,7 @@ def _frames(item: Any, options: ImportOptions) -> Iterator[pd.DataFrame]:
         with reading(path):
             if path.suffix.lower() != ".h5ad":
                 check_parquet(path)
-            opened = read_h5ad(path) if path.suffix.lower() == ".h5ad" else pd.read_parquet(path)
+            opened = read_h5ad(path, backed="r") if path.suffix.lower() == ".h5ad" else pd.read_parquet(path)
         yield from _frames(opened, options)
     else:
         yield read_table(path, encoding=options.encoding, sheet=options.sheet)
@@ -127,6 +130,7 @@ class _Table:
     def _lookup(self, column: str, to: pd.Series, what: str) -> pd.Series:
         """Ids to the cohort's, also where a spreadsheet export has put an apostrophe before them."""
         ids = self.texts(column)
+        ids = ids.replace(respelt(ids, to.index))
         found = ids.map(dict(zip(spreadsheet_safe(to.index.to_series()), to, strict=True)) | to.to_dict())
         if found.isna().all():
             raise InputError(

@@ -14,21 +14,24 @@ from typing import IO, Any
 from zipfile import BadZipFile
 from zlib import error as CompressionError
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
+from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from stratascope.errors import Ambiguous, InputError, some
 from stratascope.readers.limits import MAX_COLUMNS, MAX_WHOLE_VALUES, check_workbook, first_lines, refuse_over
-from stratascope.store.staging import Delimited
+from stratascope.store.staging import MISSING_WORDS, Delimited
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
 TEXT = (".csv", ".tsv", ".txt", ".gz")
 _ENCODING_SAMPLE_BYTES = 4_000_000
 _HEADER_SEARCH_ROWS = 60
+_BLOCK_BYTES = 2**23
 _VALUES_A_ROW = 5  # even an empty row costs as much memory as this many
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
 
@@ -76,9 +79,10 @@ def _as_text(value: object) -> str:
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """Every value as text without surrounding space, and None where there is none."""
-    values = table.astype(object)
-    texts = values.map(_as_text).mask(values.isna(), "")
-    return texts.mask(texts == "", None).set_axis([str(name).strip() for name in table], axis=1).astype(object)
+    values = table.to_numpy(object)
+    texts = np.frompyfunc(_as_text, 1, 1)(values)
+    texts[pd.isna(values) | (texts == "")] = None
+    return pd.DataFrame(texts, table.index, [str(name).strip() for name in table], object)
 
 
 def _header_row(rows: Sequence[Sequence[Any]]) -> int:
@@ -108,6 +112,7 @@ class TextFile:
     encoding: str
     separator: str
     lines_above_header: int
+    columns: int
 
     @classmethod
     def inspect(cls, path: Path, encoding: str | None) -> TextFile:
@@ -124,7 +129,9 @@ class TextFile:
         separator = max("\t;|,", key=lambda candidate: _evenness(lines, candidate))
         reader = csv.reader(lines, delimiter=separator)
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-        return cls(path, encoding, separator, (0, *ends)[_header_row(rows)])
+        header = _header_row(rows)
+        refuse_over(len(rows[header]), MAX_COLUMNS, "columns", path.name)
+        return cls(path, encoding, separator, (0, *ends)[header], len(rows[header]))
 
     @contextmanager
     def from_header(self) -> Iterator[IO[str]]:
@@ -133,21 +140,67 @@ class TextFile:
                 file.readline()
             yield file
 
-    def read(self, max_rows: int | None = None, max_values: int = MAX_WHOLE_VALUES) -> pd.DataFrame:
-        rows: list[list[str]] = []
+    def refuse_over(self, max_values: int) -> None:
+        """By counting lines, which is a hundred times as fast as parsing them and takes no memory."""
+        lines = 0
+        with self.from_header() as file:
+            while block := file.read(_BLOCK_BYTES):
+                lines += block.count("\n")
+                refuse_over(lines * max(self.columns, _VALUES_A_ROW), max_values, "values", self.path.name)
+
+    def read(self, max_rows: int | None = None) -> pd.DataFrame:
         with self.from_header() as file:
             lines = first_lines(file, None, self.path.name)
-            for row in islice(csv.reader(lines, delimiter=self.separator, skipinitialspace=True), max_rows):
-                rows.append(row)
-                refuse_over(len(rows[0]), MAX_COLUMNS, "columns", self.path.name)
-                refuse_over(len(rows) * max(len(rows[0]), _VALUES_A_ROW), max_values, "values", self.path.name)
+            rows = list(islice(csv.reader(lines, delimiter=self.separator, skipinitialspace=True), max_rows))
         return _table(rows, self.path.name, self.lines_above_header + 1)
 
-    def plain_copy(self, target: Path, columns: int) -> Delimited:
+    def batches(
+        self, header: Sequence[str], texts: Sequence[str], numbers: Sequence[str], decimal: str
+    ) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """A table of any width, in pieces: some columns as text, and others as [rows, numbers]."""
+        missing = {spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title)} | {"NaN"}
+        read = arrow_csv.ReadOptions(
+            column_names=header, skip_rows=self.lines_above_header + 1, encoding=self.encoding, block_size=_BLOCK_BYTES
+        )
+        parse = arrow_csv.ParseOptions(
+            delimiter=self.separator,
+            invalid_row_handler=lambda row: "error" if row.text.strip(f" {self.separator}") else "skip",
+        )
+        convert = arrow_csv.ConvertOptions(
+            column_types=dict.fromkeys(texts, pa.string()) | dict.fromkeys(numbers, pa.float32()),
+            include_columns=[*texts, *numbers],
+            null_values=missing,
+            strings_can_be_null=True,
+            decimal_point=decimal,
+        )
+        with reading(self.path), _open(self.path, "rb") as file:
+            try:
+                for batch in arrow_csv.open_csv(file, read, parse, convert):
+                    values = np.empty((len(batch), 0), np.float32)
+                    if numbers and len(batch):
+                        tensor = batch.select(range(len(texts), batch.num_columns)).to_tensor(True, row_major=False)
+                        values = tensor.to_numpy()
+                    if len(batch):
+                        yield pa.Table.from_batches([batch.select(range(len(texts)))]), values
+            except pa.ArrowInvalid as error:
+                named = re.sub(r"CSV column #(\d+)", lambda found: f"the column '{header[int(found[1])]}'", str(error))
+                raise pa.ArrowInvalid(named[:400]) from error
+
+    def plain_copy(self, target: Path) -> Delimited:
         """The same table in the one form that the store reads."""
         with self.from_header() as source, target.open("w", encoding="utf-8", newline="\n") as copy:
-            copy.writelines(filterfalse(str.isspace, source))
-        return Delimited(target, self.separator, columns)
+            copy.writelines(self._padded(filterfalse(str.isspace, source)))
+        return Delimited(target, self.separator, self.columns)
+
+    def _padded(self, lines: Iterable[str]) -> Iterator[str]:
+        """Some programs leave out a row's last fields if they are empty. A last line with no end may be cut off."""
+        is_in_quotes = False
+        for line in lines:
+            lacking, has_quotes = self.columns - 1 - line.count(self.separator), '"' in line
+            was_in_quotes, is_in_quotes = is_in_quotes, is_in_quotes ^ (has_quotes and line.count('"') % 2 == 1)
+            if lacking > 0 and line.endswith("\n") and not (was_in_quotes or is_in_quotes):
+                line = f"{line[:-1]}{self.separator * lacking}\n"
+            yield line
 
 
 def _evenness(lines: list[str], separator: str) -> tuple[int, int]:
@@ -195,7 +248,8 @@ def read_table(
         if path.suffix.lower() in PARQUET:
             check_parquet(path, max_values)
             return as_text(parquet.read_table(path).to_pandas(ignore_metadata=True))
-        return TextFile.inspect(path, encoding).read(max_values=max_values)
+        (text := TextFile.inspect(path, encoding)).refuse_over(max_values)
+        return text.read()
 
 
 def spreadsheet_safe(texts: pd.Series) -> pd.Series:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 from stratascope.errors import Ambiguous, InputError, some
@@ -16,6 +18,7 @@ _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 _NUMERIC_DATE = r"^(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})(?!\d)"
 
 
+@lru_cache(maxsize=2**16)
 def key(name: str) -> str:
     """A column name without its case, spaces and punctuation."""
     return re.sub(r"[\W_µμ]+", "", name.casefold())
@@ -44,8 +47,8 @@ def need_column(wanted: str, columns: Iterable[str], table: str) -> str:
 
 def columns_like(patterns: Iterable[str], columns: Iterable[str]) -> list[str]:
     """The columns whose keys match, in the order of the patterns."""
-    columns = list(columns)
-    return list(dict.fromkeys(c for pattern in patterns for c in columns if re.fullmatch(pattern, key(c))))
+    keys = {column: key(column) for column in columns}
+    return list(dict.fromkeys(c for pattern in map(re.compile, patterns) for c in keys if pattern.fullmatch(keys[c])))
 
 
 def present(texts: pd.Series) -> pd.Series:
@@ -95,6 +98,13 @@ def to_numbers(texts: pd.Series, decimal: str) -> pd.Series:
     tidy = tidy.mask(grouped, tidy.str.replace(group, "", regex=True))
     numbers = pd.to_numeric(tidy.str.replace(decimal, "."), errors="coerce").astype(float)
     return numbers.mask(numbers.abs() == float("inf"))
+
+
+def rough_numbers(texts: pd.DataFrame) -> np.ndarray:
+    """Quick, and good enough to guess by: a comma is taken to mark decimals, and whatever else is NaN."""
+    codes, distinct = pd.factorize(texts.to_numpy(object).ravel())
+    numbers = pd.to_numeric(pd.Series(distinct, dtype=object).str.replace(",", "."), errors="coerce")
+    return np.append(numbers.to_numpy(float), np.nan)[codes].reshape(texts.shape)
 
 
 def is_day_first(texts: pd.Series, stated: str | None) -> bool:

@@ -40,6 +40,8 @@ def _model(run: Run) -> list[str]:
 def methods_paragraph(run: Run) -> str:
     cohort, samples = run.cohort, run.cohort.samples_of(run.patients.index)
     inputs = counted(len(cohort.markers), "marker") if cohort.markers else counted(len(cohort.cell_types), "cell type")
+    if cohort.is_wide:
+        inputs += f" ({len(cohort.panel)} of them, chosen by their variance without any outcome, were models' inputs)"
     tissue = (
         f", with {counted(len(samples), 'image')}, {samples['cells'].sum():,} cells and {inputs}"
         if len(samples)

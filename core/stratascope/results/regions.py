@@ -40,7 +40,7 @@ def _cosines(rows: pd.DataFrame, direction: pd.Series) -> pd.Series:
 
 def _typicality(run: Run, regions: pd.DataFrame) -> np.ndarray:
     """For one group's regions: how far each departs from these samples' tissue in the way their important cells do."""
-    columns = ["cell_type"] if run.cohort.cell_types else [f"m{n}" for n in range(len(run.cohort.markers))]
+    columns = ["cell_type"] if run.cohort.cell_types else [*map(run.cohort.marker_column, run.cohort.panel)]
     cells = run.sample_cells(regions["sample"].unique().tolist(), [*columns, "region"])
     places = cells.groupby(["sample", "region"])
     if run.cohort.cell_types:

@@ -31,6 +31,7 @@ _PSEUDONYM_KINDS = {Column.PATIENT_ID: "patient", Column.SAMPLE_ID: "sample", Co
 _META = (
     *("markers", "cell_types", "missing_values", "simulated", "kind", "model", "classes", "unit", "held_out"),
     *("horizon", "versions", "genes", "hold_out", "silhouette", "column", "value", "tests", "risk_column"),
+    *("panel", "variable_markers"),
     *("free_of_copies", "cohort_version", "populations", "remarks", "thresholds", "measurements", "design"),
 )
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from stratascope.errors import InputError, counted
+from stratascope.readers.limits import MAX_ZIPPED_FILES, check_room
 from stratascope.results.findings import findings
 from stratascope.results.screens import screen_findings
 from stratascope.settings import ShareOptions
@@ -32,8 +33,6 @@ from stratascope.store.sections import ExpressionRun, Sections
 from stratascope.store.tables import Column, Specs
 from stratascope.store.workspace import Workspace
 
-MAX_UNPACKED_BYTES = 500 * 10**9
-MAX_FILES = 20_000
 _MAX_MANIFEST_BYTES = 50 * 10**6
 _MANIFEST = "manifest.json"
 _SIGNATURE = "stratascope-pack"
@@ -88,8 +87,8 @@ def _checked_manifest(archive: zipfile.ZipFile, workspace: Workspace) -> dict[st
     listed = sorted(f"{part}/{table}.parquet" for part, table in tables)
     if listed != sorted(body["files"]) or sorted([*listed, _MANIFEST]) != sorted(archive.namelist()):
         raise ValueError("its files are not those that its manifest lists")
-    if len(members) > MAX_FILES or any(member.compress_type != zipfile.ZIP_STORED for member in members):
-        raise ValueError(f"it has over {MAX_FILES:,} files, or was zipped again")
+    if len(members) > MAX_ZIPPED_FILES or any(member.compress_type != zipfile.ZIP_STORED for member in members):
+        raise ValueError(f"it has over {MAX_ZIPPED_FILES:,} files, or was zipped again")
     size = 0
     for member in listed:
         with archive.open(member) as file:
@@ -98,8 +97,7 @@ def _checked_manifest(archive: zipfile.ZipFile, workspace: Workspace) -> dict[st
             layout = parquet.read_metadata(file)
             groups = (layout.row_group(n).total_byte_size for n in range(layout.num_row_groups))
             size += max(sum(groups), 4 * layout.num_rows * layout.num_columns)
-    if size > (room := min(MAX_UNPACKED_BYTES, shutil.disk_usage(workspace.folder).free)):
-        raise InputError(f"Unpacked, this would take {size / 1e9:,.1f} GB, and the limit here is {room / 1e9:,.1f} GB.")
+    check_room(size, workspace.folder)
     return body | {"version": manifest["version"]}
 
 

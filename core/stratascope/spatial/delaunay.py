@@ -12,7 +12,10 @@ LONGEST_EDGE_IN_SPACINGS = 5
 
 
 def delaunay_graph(xy: np.ndarray) -> Graph:
-    """Delaunay neighbours, less the longest edges and those across gaps. Cells at one position share its neighbours and touch."""
+    """Delaunay neighbours, less the longest edges and those across gaps.
+
+    Cells at one position share its neighbours and touch.
+    """
     places, place_of_cell = np.unique(xy[:, 0] + 1j * xy[:, 1], return_inverse=True)
     places = places - places.mean()  # Qhull loses points that lie far from the origin
     try:

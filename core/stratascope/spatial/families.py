@@ -19,6 +19,7 @@ MAX_POPULATIONS = 14
 MAX_MARKERS_BY_POPULATION = 60
 MAX_COEXPRESSED = 20
 
+_MEAN, _MEAN_DEFINITION = "Mean {} in {}", "The mean of the imported values."
 _CELLS = Table(1, lambda _, rows: np.ones((len(rows), 1)), "cells")
 
 
@@ -261,9 +262,7 @@ def _markers(design: Design) -> Iterator[Block]:
         return Block(family, definition, measurements, [sums], [replace(sums, table=known)], is_share=table is high)
 
     positive = "A cell is positive above Otsu's threshold of the marker's arcsinh, over a sample of the cohort's cells."
-    yield block(
-        "markers", "Mean {} in {}", "The mean of the imported values.", design.populations[:MAX_POPULATIONS], values
-    )
+    yield block("markers", _MEAN, _MEAN_DEFINITION, design.populations[:MAX_POPULATIONS], values)
     yield block("positive", "Share positive for {} in {}", positive, list(design.compartments.values()), high)
 
     paired = np.sort(design.markers[:MAX_COEXPRESSED])
@@ -283,8 +282,16 @@ def _markers(design: Design) -> Iterator[Block]:
     yield Block("co-expression", f"Of all cells. {positive}", measurements, both_high, both_known, is_share=True)
 
 
-def catalogue_of(design: Design) -> Catalogue:
-    """Every family that the cohort's cells allow."""
+def catalogue_of(design: Design, other_markers: Sequence[str] = ()) -> Catalogue:
+    """Every family that the cohort's cells allow.
+
+    Last come the means of `other_markers`. Images do not hold those, so the caller fills in their totals.
+    """
     families = [_composition, _contacts, _clustering, _distances, _places] if design.features.types else []
     families += [_markers] if design.features.markers else []
-    return Catalogue([block for family in families for block in family(design) if block.measurements])
+    means = [Measurement(_MEAN.format(name, "all cells"), marker=name) for name in other_markers]
+    blocks = [
+        *(block for family in families for block in family(design)),
+        Block("markers", _MEAN_DEFINITION, means, [], []),
+    ]
+    return Catalogue([block for block in blocks if block.measurements])

@@ -14,9 +14,12 @@ FDR = 0.05
 def marker_means(profiles: pd.DataFrame, markers: Sequence[str], types: Collection[int] | None = None) -> pd.DataFrame:
     """Each patient's mean of each marker, over the cells of these profile rows and types."""
     rows = profiles if types is None else profiles[profiles["cell_type"].isin(types)]
-    totals = rows.groupby("patient_id").sum(numeric_only=True)
-    sums, counts = (totals[[f"{kind}{n}" for n in range(len(markers))]].to_numpy(float) for kind in "mn")
-    return pd.DataFrame(sums / np.where(counts > 0, counts, np.nan), totals.index, list(markers))
+    if "sums" in rows:  # a wide panel
+        parts = (np.reshape(rows[name].tolist(), (len(rows), len(markers))) for name in ("sums", "counts"))
+    else:
+        parts = (rows[[f"{kind}{n}" for n in range(len(markers))]].to_numpy(float) for kind in "mn")
+    sums, counts = (pd.DataFrame(part, rows["patient_id"], list(markers)).groupby(level=0).sum() for part in parts)
+    return (sums / counts.where(counts > 0)).astype(float)
 
 
 def type_shares(profiles: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ The imported file never changes. What is added later lies beside it in numbered 
 the import with its first n additions.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from operator import or_
@@ -13,15 +13,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from scipy import sparse
 
 from stratascope.data.outcomes import Classes, Outcome, Survival
 from stratascope.data.tissue import Features
 from stratascope.errors import InputError, some
 from stratascope.store import tables
-from stratascope.store.database import Database, Writer
+from stratascope.store.database import Database, Writer, batches_of
+from stratascope.store.sparse import CELLS_AT_ONCE, LISTS, MarkerSums, from_lists, value_sql
 
 _CELLS_FOR_QUANTILES = 500_000
 _CELLS_FOR_HISTOGRAMS = 30_000
+_DENSE_VALUES_AT_ONCE = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -32,23 +36,26 @@ class OutcomeInfo:
     classes: list[str] | None = None  # None for survival; of two, the second is the positive one
 
 
-def marker_columns(numbers: Sequence[int] | range) -> str:
-    return "".join(f", m{number}" for number in numbers)
-
-
 def among(samples: Sequence[int] | pd.Index, column: str = "sample") -> str:
     """A condition. The range lets DuckDB skip the rest of the file."""
     numbers = [int(sample) for sample in samples] or [-1]
     return f"{column} BETWEEN {min(numbers)} AND {max(numbers)} AND {column} IN ({', '.join(map(str, numbers))})"
 
 
-def profiles_sql(markers: int, source: str, important: str = "false", cell_type: str = "cell_type") -> str:
-    """The table `profiles`, from a join that has the cells' columns and their patient_id."""
-    sums = "".join(f", fsum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(markers))
-    return (
-        f"SELECT patient_id, {cell_type} AS cell_type, {important} AS important, count(*) AS cells {sums} "
-        f"FROM {source} GROUP BY ALL ORDER BY ALL"
-    )
+def profiles_sql(cohort: Cohort, source: str, important: str = "false", cell_type: str = "cell_type") -> str:
+    """The table `profiles`, from a join that has the cells' columns and their patient_id.
+
+    Of a wide panel it gives the rows that `wide_profiles` sums.
+    """
+    keys = f"patient_id, {cell_type} AS cell_type, {important} AS important"
+    if cohort.is_wide:
+        return f"SELECT {keys}, {', '.join(LISTS)} FROM {source}"
+    sums = "".join(f", fsum(m{n}) AS m{n}, count(m{n}) AS n{n}" for n in range(len(cohort.markers)))
+    return f"SELECT {keys}, count(*) AS cells {sums} FROM {source} GROUP BY ALL ORDER BY ALL"
+
+
+def wide_profiles(cohort: Cohort, batches: Iterable[pa.RecordBatch]) -> pd.DataFrame:
+    return MarkerSums.of(batches, ["patient_id", "cell_type", "important"], len(cohort.markers)).as_profiles()
 
 
 class Addition(Database):
@@ -108,12 +115,34 @@ class Cohort(Database):
         return self.meta["markers"]
 
     @property
+    def is_wide(self) -> bool:
+        """Whether it has so many markers that they are stored sparse."""
+        return "panel" in self.own_meta
+
+    @property
+    def panel(self) -> list[str]:
+        """The markers that models take: all, or of a wide panel those that the import chose."""
+        return self.own_meta.get("panel", self.markers)
+
+    @cached_property
+    def marker_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.markers)}
+
+    def marker_column(self, marker: str) -> str:
+        """Its name in `sample_cells`."""
+        return f"m{self.marker_numbers[marker]}"
+
+    def marker_sql(self, marker: str) -> str:
+        """Its value in a row of `cells`."""
+        return value_sql(self.marker_numbers[marker]) if self.is_wide else self.marker_column(marker)
+
+    @property
     def cell_types(self) -> list[str]:
         return self.meta["cell_types"]
 
     @property
     def features(self) -> Features:
-        return Features(self.markers, self.cell_types)
+        return Features(self.panel, self.cell_types)
 
     @property
     def outcomes(self) -> dict[str, OutcomeInfo]:
@@ -177,11 +206,47 @@ class Cohort(Database):
         labels = self.labels.query(f"SELECT cell, cell_type FROM labels WHERE {among(cells['sample'].unique())}")
         return cells.assign(cell_type=cells["cell"].map(labels.set_index("cell")["cell_type"]))
 
+    def marker_pieces(
+        self, columns: str, markers: Sequence[str], samples: Sequence[int] | pd.Index | None = None
+    ) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
+        """These columns of the cells, with their values [cells, markers], in pieces. The first is empty."""
+        where = "true" if samples is None else among(samples)
+        if self.is_wide and markers:
+            numbers, step = [self.marker_numbers[name] for name in markers], _DENSE_VALUES_AT_ONCE // len(markers)
+            for rows, values in self._sparse_pieces(columns, where, min(step, CELLS_AT_ONCE)):
+                yield self._with_labels(rows), values[:, numbers].toarray()
+            return
+        listed = [self.marker_column(name) for name in markers]
+        for piece in self.stream(f"SELECT {', '.join([columns, *listed])} FROM cells WHERE {where}"):
+            yield self._with_labels(piece.drop(columns=listed)), piece[listed].to_numpy(np.float32)
+
+    def _sparse_pieces(self, columns: str, where: str, cells: int) -> Iterator[tuple[pd.DataFrame, sparse.csr_array]]:
+        sql = f"SELECT {columns}, {', '.join(LISTS)} FROM cells WHERE {where}"
+        return (from_lists(batch, len(self.markers)) for batch in self.scan(sql, cells))
+
+    def marker_matrix(self) -> np.ndarray | sparse.csr_array:
+        """[cells, markers], in the order of `cell_rows`. A wide panel stays sparse."""
+        if self.is_wide:
+            return sparse.vstack([values for _, values in self._sparse_pieces("cell", "true", CELLS_AT_ONCE)], "csr")
+        return np.concatenate([values for _, values in self.marker_pieces("cell", self.markers)])
+
+    def sample_sums(self) -> MarkerSums:
+        """Of a wide panel, for each sample."""
+        batches = self.scan(f"SELECT sample, {', '.join(LISTS)} FROM cells", CELLS_AT_ONCE)
+        return MarkerSums.of(batches, ["sample"], len(self.markers))
+
     def sample_cells(self, samples: Sequence[int] | pd.Index, wanted: Collection[str]) -> pd.DataFrame:
         """These samples' cells by number: sample, x, y, and those of the wanted columns that the cohort has."""
-        offered = ["cell_id", "cell_type", *(f"m{n}" for n in range(len(self.markers)))]
-        columns = ", ".join(["cell", "sample", "x", "y", *(name for name in offered if name in wanted)])
-        return self._with_labels(self.query(f"SELECT {columns} FROM cells WHERE {among(samples)}")).set_index("cell")
+        wanted = set(wanted)
+        columns = ["cell", "sample", "x", "y", *(name for name in ("cell_id", "cell_type") if name in wanted)]
+        markers = {column: name for name in self.markers if (column := self.marker_column(name)) in wanted}
+        if self.is_wide and markers:
+            pieces = self.marker_pieces(", ".join(columns), list(markers.values()), samples)
+            cells = pd.concat([rows.join(pd.DataFrame(values, columns=list(markers))) for rows, values in pieces])
+        else:
+            sql = f"SELECT {', '.join([*columns, *markers])} FROM cells WHERE {among(samples)}"
+            cells = self._with_labels(self.query(sql))
+        return cells.set_index("cell")
 
     @cached_property
     def profiles(self) -> pd.DataFrame:
@@ -193,22 +258,23 @@ class Cohort(Database):
                 "l.cell_type",
                 {"added": self.labels.path},
             )
-        _, *pieces = self.stream(profiles_sql(len(self.markers), source, cell_type=cell_type), **others)
+        sql = profiles_sql(self, source, cell_type=cell_type)
+        if self.is_wide:
+            return wide_profiles(self, self.scan(sql, CELLS_AT_ONCE, **others))
+        _, *pieces = self.stream(sql, **others)
         return pd.concat(pieces, ignore_index=True)
 
     def cell_arrays(self, samples: pd.Index, markers: Sequence[str] = ()) -> dict[int, dict[str, np.ndarray]]:
         """For each of these samples: cell, cell_type, xy, and the markers as `values`."""
-        numbers, counts = [self.markers.index(marker) for marker in markers], self.samples.loc[samples, "cells"]
+        counts = self.samples.loc[samples, "cells"]
         arrays = {name: np.empty(counts.sum(), np.int32) for name in ("sample", "cell", "cell_type")}
-        arrays |= {"xy": np.empty((counts.sum(), 2)), "values": np.empty((counts.sum(), len(numbers)), np.float32)}
+        arrays |= {"xy": np.empty((counts.sum(), 2)), "values": np.empty((counts.sum(), len(markers)), np.float32)}
         done = 0
-        for piece in self.stream(
-            f"SELECT sample, cell, cell_type, x, y {marker_columns(numbers)} FROM cells WHERE {among(samples)}"
-        ):
-            piece, rows = self._with_labels(piece), slice(done, done := done + len(piece))
+        for piece, values in self.marker_pieces("sample, cell, cell_type, x, y", markers, samples):
+            rows = slice(done, done := done + len(piece))
             for name in ("sample", "cell", "cell_type"):
                 arrays[name][rows] = piece[name]
-            arrays["xy"][rows], arrays["values"][rows] = piece[["x", "y"]], piece.iloc[:, 5:]
+            arrays["xy"][rows], arrays["values"][rows] = piece[["x", "y"]], values
         owner = arrays.pop("sample")
         if len(samples) == 1:
             return {samples[0]: arrays}
@@ -223,9 +289,7 @@ class Cohort(Database):
         return tuple(self.query(sql, [int(sample)]).iloc[0])
 
     def sample_means(self, samples: pd.Index, marker: str) -> pd.Series:
-        sql = (
-            f"SELECT sample, avg(m{self.markers.index(marker)}) AS mean FROM cells WHERE {among(samples)} GROUP BY ALL"
-        )
+        sql = f"SELECT sample, avg({self.marker_sql(marker)}) AS mean FROM cells WHERE {among(samples)} GROUP BY ALL"
         return self.query(sql).set_index("sample")["mean"]
 
     def types_of(self, cells: pd.Index) -> pd.Series:
@@ -236,10 +300,9 @@ class Cohort(Database):
 
     def marker_sample(self, marker: str, cell_type: str | None) -> pd.Series:
         """One marker in an even sample of the cells, or of those of one type."""
-        column, step = f"m{self.markers.index(marker)}", self.samples["cells"].sum() // _CELLS_FOR_HISTOGRAMS + 1
-        values = (
-            self.query(f"SELECT cell, {column} FROM cells WHERE cell % {step} = 0").set_index("cell")[column].dropna()
-        )
+        step = self.samples["cells"].sum() // _CELLS_FOR_HISTOGRAMS + 1
+        sql = f"SELECT cell, {self.marker_sql(marker)} AS value FROM cells WHERE cell % {step} = 0"
+        values = self.query(sql).set_index("cell")["value"].dropna()
         if cell_type is None:
             return values
         return values[self.types_of(values.index)[values.index] == self.cell_types.index(cell_type)]
@@ -251,33 +314,26 @@ class Cohort(Database):
     def cell_ids(self, samples: pd.Index) -> pd.DataFrame:
         return self.query(f"SELECT sample, cell, cell_id FROM cells WHERE {among(samples)}")
 
-    def cell_rows(self) -> Iterator[pd.DataFrame]:
-        """Every cell with its ids, position, type and markers, in pieces."""
+    def cell_rows(self, markers: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """Every cell with its ids, position, type and these markers, in pieces."""
         samples, types = self.samples, np.array([*self.cell_types, None])
-        columns = marker_columns(range(len(self.markers)))
-        for piece in map(
-            self._with_labels, self.stream(f"SELECT sample, cell, cell_id, x, y, cell_type {columns} FROM cells")
-        ):
+        for piece, values in self.marker_pieces("sample, cell, cell_id, x, y, cell_type", markers):
             ids = samples.loc[piece["sample"], ["sample_id", "patient_id"]].reset_index(drop=True)
             named = piece[["cell_id", "x", "y"]].assign(cell_type=types[piece["cell_type"]])
-            markers = piece.iloc[:, 6:].set_axis(self.markers, axis=1)
-            yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], markers], axis=1)
+            own = pd.DataFrame(values, columns=markers)
+            yield pd.concat([ids, named if self.cell_types else named.iloc[:, :-1], own], axis=1)
 
     def marker_quantiles(self, marker: str, samples: pd.Index) -> pd.DataFrame:
         """For each batch, one marker's mean and its 5th, 25th, 50th, 75th and 95th percentiles.
 
         Of very many cells it takes an even sample.
         """
-        column, step = (
-            f"m{self.markers.index(marker)}",
-            self.samples.loc[samples, "cells"].sum() // _CELLS_FOR_QUANTILES + 1,
-        )
+        step = self.samples.loc[samples, "cells"].sum() // _CELLS_FOR_QUANTILES + 1
+        values = f"SELECT sample, {self.marker_sql(marker)} AS value FROM cells WHERE cell % {step} = 0"
         boxes = self.query(
-            f"SELECT coalesce(batch, 'All cells') AS batch, avg({column}) AS mean, "
-            f"quantile_cont({column}, [.05, .25, .5, .75, .95]) AS box "
-            f"FROM cells JOIN samples USING (sample) WHERE {column} IS NOT NULL AND {among(samples)} AND cell % "
-            f"{step} = 0 "
-            "GROUP BY ALL ORDER BY batch"
+            "SELECT coalesce(batch, 'All cells') AS batch, avg(value) AS mean, "
+            f"quantile_cont(value, [.05, .25, .5, .75, .95]) AS box FROM ({values} AND {among(samples)}) "
+            "JOIN samples USING (sample) WHERE value IS NOT NULL GROUP BY ALL ORDER BY batch"
         )
         return boxes[["batch", "mean"]].join(
             pd.DataFrame(boxes["box"].tolist(), columns=["p5", "p25", "p50", "p75", "p95"])
@@ -299,3 +355,7 @@ class DraftCohort(Cohort):
 
     def stream(self, sql: str, **others: Path) -> Iterator[pd.DataFrame]:
         yield self.query(sql)
+
+    def scan(self, sql: str, rows: int, **others: Path) -> Iterator[pa.RecordBatch]:
+        with self.writer.connection.cursor() as cursor:
+            yield from batches_of(cursor, sql, rows)

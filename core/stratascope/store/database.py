@@ -39,6 +39,13 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
+def batches_of(connection: duckdb.DuckDBPyConnection, sql: str, rows: int) -> Iterator[pa.RecordBatch]:
+    """The first is empty, so that the columns are always known."""
+    batches = connection.sql(sql).to_arrow_reader(rows)
+    yield pa.RecordBatch.from_pylist([], batches.schema)
+    yield from batches
+
+
 class Writer:
     def __init__(self, folder: Path, memory: str) -> None:
         self.scratch = folder
@@ -89,6 +96,8 @@ def writer_in(folder: Path, memory: str = _WRITING_MEMORY) -> Iterator[Writer]:
     try:
         with (writer := Writer(folder, memory)).connection:
             yield writer
+    except duckdb.OutOfMemoryException as error:
+        raise InputError(f"There is too little memory for this, so nothing was kept: {error}") from error
     except (duckdb.OperationalError, duckdb.FatalException) as error:
         raise InputError(f"Cannot write in the folder {folder.parent}, so nothing was kept: {error}") from error
 
@@ -159,13 +168,15 @@ class Database:
         with self._naming_damage(), _kept_open(self, _version_of(self.path)).cursor() as cursor:
             return cursor.execute(f"USE this; SET enable_progress_bar = false; {sql}", parameters).df()
 
+    def scan(self, sql: str, rows: int, **others: Path) -> Iterator[pa.RecordBatch]:
+        """A plain scan of a table too large to keep in memory. The first batch is empty."""
+        with self._naming_damage(), self.connect({"memory_limit": _READING_MEMORY}, **others) as connection:
+            yield from batches_of(connection, sql, rows)
+
     def stream(self, sql: str, **others: Path) -> Iterator[pd.DataFrame]:
         """A large result in pieces; always at least one, so that the columns are known."""
         with self._naming_damage(), self.connect({}, **others) as connection:
-            batches = connection.sql(sql).to_arrow_reader(_BATCH_ROWS)
-            yield batches.schema.empty_table().to_pandas()
-            for batch in batches:
-                yield batch.to_pandas()
+            yield from (batch.to_pandas() for batch in batches_of(connection, sql, _BATCH_ROWS))
 
     @cached_property
     def own_meta(self) -> dict[str, Any]:

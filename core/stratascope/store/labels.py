@@ -49,7 +49,7 @@ class Retyping:
 
     niches: Measurements | None = None  # whose niches become the types
     clusters: Mapping[int, str] = field(default_factory=dict)  # new types for the cells of `CellClusters`
-    gate: tuple[int, float, str | None, str] | None = None  # a marker's number, its threshold, the type within, the new
+    gate: tuple[str, float, str | None, str] | None = None  # a marker, its threshold, the type within, the new
     renames: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -74,8 +74,9 @@ def put_retyped(writer: Writer, cohort: Cohort, changes: Retyping, max_types: in
     if changes.gate:
         marker, threshold, within, new = changes.gate
         inside = f"AND earlier = {literal(within)}" if within else ""
-        name = f"if(v.m{marker} >= {literal(repr(float(threshold)))}::FLOAT {inside}, {literal(new.strip())}, {name})"
-        joins += "JOIN cohort.cells v USING (cell)"
+        is_high = f"{cohort.marker_sql(marker)} >= {literal(repr(float(threshold)))}::FLOAT"
+        name = f"if({is_high} {inside}, {literal(new.strip())}, {name})"
+        joins += "JOIN (SELECT * EXCLUDE (sample, cell_type) FROM cohort.cells) USING (cell)"
     return _put_named(writer, cohort, _case(name, changes.renames, name), joins, max_types)
 
 

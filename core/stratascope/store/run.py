@@ -13,9 +13,10 @@ from stratascope.data.outcomes import Outcome
 from stratascope.errors import InputError, listed
 from stratascope.stats.covariates import patient_batches
 from stratascope.store import tables
-from stratascope.store.cohort import Cohort, OutcomeInfo, among, profiles_sql
-from stratascope.store.database import Database, Writer, literal, writing
+from stratascope.store.cohort import Cohort, OutcomeInfo, among, profiles_sql, wide_profiles
+from stratascope.store.database import Database, Writer, batches_of, literal, writing
 from stratascope.store.files import write_whole
+from stratascope.store.sparse import CELLS_AT_ONCE
 
 RUN_FILE = "run.duckdb"
 _TITLE_FILE = "title.txt"
@@ -268,9 +269,12 @@ def put_summaries(writer: Writer, cohort: Cohort) -> None:
     if cohort.labels:
         writer.connection.execute(f"ATTACH {literal(str(cohort.labels.path))} AS added (READ_ONLY)")
         source, cell_type = f"{source} JOIN added.labels l ON l.cell = c.cell", "l.cell_type"
-    profiles = profiles_sql(len(cohort.markers), source, "important" if explained else "false", cell_type)
-    writer.connection.execute(f"CREATE TABLE profiles AS {profiles}")
-    writer.meta["tables"].append("profiles")
+    profiles = profiles_sql(cohort, source, "important" if explained else "false", cell_type)
+    if cohort.is_wide:
+        writer.put("profiles", wide_profiles(cohort, batches_of(writer.connection, profiles, CELLS_AT_ONCE)))
+    else:
+        writer.connection.execute(f"CREATE TABLE profiles AS {profiles}")
+        writer.meta["tables"].append("profiles")
     if explained:
         signed = "fsum(contribution)" if "contribution" in writer.connection.table("cells").columns else "NULL::DOUBLE"
         writer.connection.execute(

@@ -2,9 +2,9 @@
 
 import glob
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -14,11 +14,13 @@ import pyarrow as pa
 from stratascope.data.tissue import in_chunks
 from stratascope.errors import InputError
 from stratascope.store.database import Writer, literal
+from stratascope.store.sparse import LISTS
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "[not available]", "[not applicable]", "[unknown]")
 TRUE_WORDS = ("true", "yes", "pos", "positive")
 FALSE_WORDS = ("false", "no", "neg", "negative")
 _CELLS_SORTED_AT_ONCE = 1_000_000
+_WIDE_CELLS_SORTED_AT_ONCE = 50_000
 MISSING_SQL = ", ".join(map(literal, MISSING_WORDS))
 
 
@@ -36,18 +38,25 @@ type Rows = Delimited | pa.Table | pa.RecordBatchReader
 
 @dataclass(frozen=True)
 class Field:
-    """A column of a source, by position. Several positions are averaged; none gives `constant`."""
+    """A column of a source, by position. With none it is `constant`.
+
+    Of several, numbers are averaged, and the first text that is not blank is taken.
+    """
 
     name: str
     positions: tuple[int, ...] = ()
     constant: str | None = None
     is_call: bool = False
+    joiner: str | None = None  # the texts are joined by this instead
+    phenotypes: tuple[str, ...] = ()  # the columns are calls of these names, and the text lists the positive ones
+    renames: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Fields:
     patient: Field
-    folder: Field  # of a file whose name another has too
+    folder: Field  # what tells images of one name apart: a slide, a file or its folder
+    plane: Field
     samples: Sequence[Field]  # every column that may name the image
     batch: Field
     cell_id: Field
@@ -56,16 +65,47 @@ class Fields:
     y: Field
     markers: Sequence[Field]
     row_kind: Field  # where given, only rows that name a cell or detection are cells
+    lists: tuple[int, ...] = ()  # of a wide panel, which has no `markers`: the positions of `sparse.LISTS`
+
+    @property
+    def texts(self) -> list[Field]:
+        return [self.patient, self.folder, self.plane, *self.samples, self.batch, self.cell_id, self.cell_type]
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return ", ".join(map(literal, texts))
+
+
+def _column_as_text(position: int, types: list[str]) -> str:
+    """A whole number that was stored as a float loses its ".0"."""
+    if types[position] in ("FLOAT", "DOUBLE"):
+        return f"nullif(regexp_replace(c{position}::VARCHAR, '\\.0$', ''), 'nan')"
+    return f"nullif(nullif(trim(c{position}::VARCHAR, ' \t\u00a0'), ''), '#N/A')"
+
+
+def _positives(names: Iterable[str]) -> str:
+    """A cell's type, from SQL that gives each name where the cell is positive for it."""
+    return f"coalesce(nullif(concat_ws(' ', {', '.join(names)}), ''), 'Negative')"
+
+
+def _phenotype(text: str, name: str) -> str:
+    yes, no = _listed((*TRUE_WORDS, "1")), _listed((*FALSE_WORDS, *MISSING_WORDS, "0", "other", "others"))
+    is_named = f"lower({text}) NOT IN ({no}) AND {text} NOT LIKE '%-'"
+    return f"CASE WHEN lower({text}) IN ({yes}) THEN {literal(name)} WHEN {is_named} THEN {text} END"
 
 
 def text_sql(field: Field, types: list[str]) -> str:
-    """A field as text, NULL where blank. A whole number that was stored as a float loses its ".0"."""
-    if not field.positions:
+    """A field as text, NULL where blank."""
+    if not (texts := [_column_as_text(position, types) for position in field.positions]):
         return "NULL::VARCHAR" if field.constant is None else literal(field.constant)
-    column = f"c{field.positions[0]}"
-    if types[field.positions[0]] in ("FLOAT", "DOUBLE"):
-        return f"nullif(regexp_replace({column}::VARCHAR, '\\.0$', ''), 'nan')"
-    return f"nullif(nullif(trim({column}::VARCHAR, ' \t\u00a0'), ''), '#N/A')"
+    if field.phenotypes:
+        return _positives(map(_phenotype, texts, field.phenotypes, strict=True))
+    text = f" || {literal(field.joiner)} || ".join(texts) if field.joiner else f"coalesce({', '.join(texts)})"
+    if field.renames:
+        return (
+            f"coalesce([{_listed(field.renames.values())}][list_position([{_listed(field.renames)}], {text})], {text})"
+        )
+    return text
 
 
 def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
@@ -79,7 +119,7 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
         word = f"lower(trim({column}::VARCHAR))"
         tidy = f"replace(regexp_replace({word}, '[\\s\u00a0\u202f'']', '', 'g'), '\u2212', '-')"
         if field.is_call:
-            yes, no = (", ".join(map(literal, words)) for words in ((*TRUE_WORDS, "1"), (*FALSE_WORDS, "0")))
+            yes, no = _listed((*TRUE_WORDS, "1")), _listed((*FALSE_WORDS, "0"))
             value = (
                 f"CASE WHEN {tidy} LIKE '%+' OR {word} IN ({yes}) THEN 1 WHEN {tidy} LIKE '%-' OR {word} "
                 f"IN ({no}) THEN 0 END"
@@ -100,13 +140,15 @@ def _number(field: Field, types: list[str], decimal: str, kind: str) -> str:
             f"THEN error({before} || {column} || {after}) END)"
         )
 
+    if not field.positions:
+        return f"NULL::{kind}"
     total = " + ".join(f"{parse(position)}::{kind}" for position in field.positions)
     return f"({total})" if len(field.positions) == 1 else f"({total}) / {len(field.positions)}"
 
 
-def _pieces(spans: pd.DataFrame) -> list[pd.DataFrame]:
+def _pieces(spans: pd.DataFrame, cells: int) -> list[pd.DataFrame]:
     """Where samples came roughly in order, a few at a time sort in memory. Else all sort at once, on disk."""
-    pieces = [spans.iloc[rows] for rows in in_chunks(spans["cells"].to_numpy(), _CELLS_SORTED_AT_ONCE)]
+    pieces = [spans.iloc[rows] for rows in in_chunks(spans["cells"].to_numpy(), cells)]
     read = sum(piece["last_row"].max() - piece["first_row"].min() for piece in pieces)
     return pieces if read <= 3 * spans["cells"].sum() else [spans]
 
@@ -135,33 +177,35 @@ def naming_the_file(file_name: str) -> Iterator[None]:
 
 
 def number_types(writer: Writer, source: str, max_types: int) -> list[str]:
-    """The names in the `type_name` of `source`, in order. The table `types` then has the code of each."""
-    sql = f"SELECT DISTINCT type_name FROM {source} WHERE type_name IS NOT NULL LIMIT {max_types + 1}"
-    types = sorted(
-        (name for (name,) in writer.connection.execute(sql).fetchall()),
-        key=lambda name: (len(name) * name.isdigit(), name),
-    )
-    if len(types) > max_types:
+    """The names in the `type_name` of `source`, in order. The table `types` then has the code of each spelling.
+
+    Spellings that differ only in case are one type, under the commonest.
+    """
+    sql = f"SELECT type_name FROM {source} WHERE type_name IS NOT NULL GROUP BY ALL ORDER BY count(*), type_name"
+    spellings = [name for (name,) in writer.connection.execute(f"{sql} LIMIT {10 * max_types}").fetchall()]
+    commonest = {name.casefold(): name for name in spellings}
+    types = sorted(commonest.values(), key=lambda name: (len(name) * name.isdigit(), name))
+    if len(types) > max_types or len(spellings) == 10 * max_types:
         raise InputError(f"There are over {max_types} cell types. Name the right column with --cell-type.")
-    codes = pa.table({"type_name": pa.array(types, "string"), "code": pa.array(range(len(types)), "int16")})
+    numbers = [types.index(commonest[name.casefold()]) for name in spellings]
+    codes = pa.table({"type_name": pa.array(spellings, "string"), "code": pa.array(numbers, "int16")})
     writer.connection.register("types", codes)
     return types
 
 
 class Staging:
-    def __init__(self, writer: Writer, sample_columns: int, markers: int) -> None:
-        self.writer, self.markers = writer, range(markers)
-        self.keys = ["patient", "folder", *(f"sample_{n}" for n in range(sample_columns))]
+    def __init__(self, writer: Writer, sample_columns: int, markers: int, *, is_wide: bool) -> None:
+        self.writer, self.markers, self.lists = writer, range(0 if is_wide else markers), LISTS if is_wide else {}
+        self.keys = ["patient", "folder", "plane", *(f"sample_{n}" for n in range(sample_columns))]
         self.run = writer.connection.execute
-        texts = "".join(f"{name} VARCHAR, " for name in [*self.keys, "batch", "cell_id", "cell_type"])
+        columns = dict.fromkeys([*self.keys, "batch", "cell_id", "cell_type"], "VARCHAR")
+        columns |= {"x": "DOUBLE", "y": "DOUBLE"} | {f"m{n}": "FLOAT" for n in self.markers} | self.lists
         self.run(f"ATTACH {literal(str(writer.scratch / 'staged.duckdb'))} AS scratch")
-        self.run(
-            f"CREATE TABLE scratch.cells ({texts} x DOUBLE, y DOUBLE {''.join(f', m{n} FLOAT' for n in self.markers)})"
-        )
+        self.run(f"CREATE TABLE scratch.cells ({', '.join(map(' '.join, columns.items()))})")
 
     def add_if_clean(self, rows: Delimited, fields: Fields) -> bool:
         """Most files hold plain numbers, which DuckDB parses twice as fast. Any other file adds nothing here."""
-        texts = fields.patient, *fields.samples, fields.batch, fields.cell_id, fields.cell_type, fields.row_kind
+        texts = *fields.texts, fields.row_kind
         types = {position: "FLOAT" for field in fields.markers if not field.is_call for position in field.positions}
         types |= {position: "DOUBLE" for field in (fields.x, fields.y) for position in field.positions}
         types |= {position: "VARCHAR" for field in texts for position in field.positions}
@@ -177,7 +221,7 @@ class Staging:
             source, types = open_rows(self.writer, rows, known)
             # Left on, this would run the slow parsing of odd numbers on every value, not only on those that need it.
             self.run(f"SET disabled_optimizers = '{'' if known else 'common_subexpressions'}'")
-            texts = [fields.patient, fields.folder, *fields.samples, fields.batch, fields.cell_id, fields.cell_type]
+            texts, lists = fields.texts, [f"c{position}" for position in fields.lists]
             numbers = [_number(field, types, decimal, "DOUBLE") for field in (fields.x, fields.y)]
             numbers += [_number(field, types, decimal, "FLOAT") for field in fields.markers]
             parsed = [f"{text_sql(field, types)} AS t{n}" for n, field in enumerate(texts)]
@@ -189,8 +233,8 @@ class Staging:
             used = {position for field in (*texts, fields.x, fields.y) for position in field.positions}
             is_filled = " OR ".join(f"c{position} IS NOT NULL" for position in used)
             self.run(
-                f"INSERT INTO scratch.cells SELECT {', '.join(kept)} "
-                f"FROM (SELECT {', '.join(parsed)} FROM {source} WHERE {is_cell} AND ({is_filled}))"
+                f"INSERT INTO scratch.cells SELECT {', '.join(kept + lists)} "
+                f"FROM (SELECT {', '.join(parsed + lists)} FROM {source} WHERE {is_cell} AND ({is_filled}))"
             )
 
     def groups(self) -> pd.DataFrame:
@@ -219,10 +263,8 @@ class Staging:
         kept = groups[[*self.keys, "sample"]].join(spans["first_row"], on="sample")
         self.writer.connection.register("kept", kept.astype(dict.fromkeys(self.keys, "string")))
         matches = " AND ".join(f"c.{key} IS NOT DISTINCT FROM k.{key}" for key in self.keys)
-        positives = ", ".join(
-            f"if(m{n} = 1, {literal(name)}, NULL)" for n, name in zip(markers, call_names, strict=False)
-        )
-        type_name = f"coalesce(nullif(concat_ws(' ', {positives}), ''), 'Negative')" if call_names else "cell_type"
+        calls = [f"if(m{n} = 1, {literal(name)}, NULL)" for n, name in zip(markers, call_names, strict=False)]
+        type_name = _positives(calls) if calls else "cell_type"
         self.run(
             f"CREATE TEMP VIEW chosen AS SELECT c.*, c.rowid AS row, first_row, k.sample::INTEGER AS sample, "
             f"if(lower({type_name}) IN ({MISSING_SQL}), NULL, {type_name}) AS type_name "
@@ -230,7 +272,9 @@ class Staging:
         )
         types = number_types(self.writer, "chosen", max_types)
         renumbered = "".join(f", m{old} AS m{new}" for new, old in enumerate(markers))
-        for number, rows in enumerate(_pieces(spans)):
+        renumbered += "".join(f", {name}" for name in self.lists)
+        at_once = _WIDE_CELLS_SORTED_AT_ONCE if self.lists else _CELLS_SORTED_AT_ONCE
+        for number, rows in enumerate(_pieces(spans, at_once)):
             self.run(
                 f"{'INSERT INTO cells' if number else 'CREATE TABLE cells AS'} SELECT sample, row::INTEGER AS cell, "
                 "coalesce(cell_id, (row + 1 - first_row)::VARCHAR) AS cell_id, x, y, "

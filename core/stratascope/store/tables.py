@@ -15,6 +15,7 @@ class Column(Enum):
     NUMBER = auto()
     FLAG = auto()
     BYTES = auto()
+    NUMBERS = auto()  # a list
     LABEL = auto()  # a text or a number
     CLINICAL = auto()  # the user's own column, of any type. It travels only if it is chosen
     OUTCOME = auto()  # an outcome's name. Its rows travel only if it is chosen
@@ -80,9 +81,12 @@ COHORT: Specs = _CLINICAL | {
     "samples": _shared(
         _PATIENT | {"sample": SAMPLE, "sample_id": Column.SAMPLE_ID, "batch": Column.BATCH, "cells": NUMBER}
     ),
-    # Marker number n is m<n>. `cell_type` indexes the cohort's types, and `cell` numbers the imported rows.
+    # Marker number n is m<n>, or of a wide panel is in the lists that `store/sparse.py` describes. `cell_type` indexes
+    # the cohort's types, and `cell` numbers the imported rows.
     "cells": _shared(
-        {"sample": SAMPLE, "cell": CELL, "cell_id": Column.CELL_ID, r"x|y|cell_type|m\d+": NUMBER}, "cells"
+        {"sample": SAMPLE, "cell": CELL, "cell_id": Column.CELL_ID, r"x|y|cell_type|m\d+": NUMBER}
+        | {"marker_numbers|marker_values": Column.NUMBERS},
+        "cells",
     ),
     "left_out": TableSpec({"what|name|reason": TEXT}, Sharing.WITH_REAL_IDS),
 }
@@ -119,8 +123,10 @@ RUN: Specs = {
     "regions": _shared({"sample": SAMPLE, "region|cells|importance|contribution|left|top|right|bottom": NUMBER}),
     # The tertiles of the risk of the training patients of each patient's model.
     "cuts": _shared(_PATIENT | {"low|high": NUMBER}),
-    # Marker number n has its sum in m<n> and its count in n<n>.
-    "profiles": _shared(_PATIENT | {"important": FLAG, r"cell_type|cells|[mn]\d+": NUMBER}),
+    # Marker number n has its sum in m<n> and its count in n<n>. A wide panel has them as two lists.
+    "profiles": _shared(
+        _PATIENT | {"important": FLAG, r"cell_type|cells|[mn]\d+": NUMBER, "sums|counts": Column.NUMBERS}
+    ),
     "models": _shared({"name": TEXT, "weights": Column.WEIGHTS, "projection": BYTES}),
     # Each model's training patients' scores from nested folds.
     "calibration": _shared(_PATIENT | {"model|part": TEXT, "output|value": NUMBER}),
@@ -235,6 +241,8 @@ def exported(specs: Specs) -> dict[str, str]:
 def _fits(kind: Column, stored_type: str) -> bool:
     if kind in (Column.CLINICAL, LABEL):
         return True
+    if kind is Column.NUMBERS:
+        return stored_type.endswith("[]") and _fits(NUMBER, stored_type.removesuffix("[]"))
     if kind in (NUMBER, SAMPLE, CELL):
         return stored_type.endswith(("INT", "INTEGER", "FLOAT", "DOUBLE"))
     return stored_type == {FLAG: "BOOLEAN", BYTES: "BLOB", Column.WEIGHTS: "BLOB"}.get(kind, "VARCHAR")

@@ -1,15 +1,17 @@
 """The import page's questions: guessed columns to confirm, outcomes, and whatever proved ambiguous."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from stratascope.errors import Ambiguous, InputError
-from stratascope.readers.cohort_import import Inputs
+from stratascope.errors import Ambiguous, InputError, some
 from stratascope.readers.endpoints import class_labels, guess_survival, unit_in_name
+from stratascope.readers.inputs import Inputs
 from stratascope.readers.options import DAYS_IN, ImportOptions
+from stratascope.readers.registries import known_outcomes, time_units
 from stratascope.selection.divisions import MAX_GROUPS
 from stratascope.ui.widgets import plain
 
@@ -51,68 +53,90 @@ class Questions:
                     st.selectbox(label, error.choices, index=None, key=key)
 
 
-def _column(label: str, columns: list[str], guess: str | None, key: str, placeholder: str = "None") -> str | None:
-    index = columns.index(guess) if guess in columns else None
-    return st.selectbox(label, columns, index, key=key, placeholder=placeholder)
+def _column(label: str, columns: list[str], guess: str | None, key: str, none: str = "None") -> str:
+    """The choice, or '' for no column."""
+    choices = ["", *columns]
+    index = choices.index(guess) if guess in columns else 0
+    return st.selectbox(label, choices, index, format_func=lambda column: column or none, key=key)
+
+
+def _confirm_markers(inputs: Inputs, key: str) -> dict[str, Any]:
+    layout, head = inputs.layouts[0], inputs.sources[0].head
+    if inputs.is_wide:
+        label = f"Leave out any of the {len(layout.markers):,} markers"
+        return {"ignore": [layout.markers[name] for name in st.multiselect(label, layout.markers, key=f"{key}-ignore")]}
+    others = head.columns.difference([*layout.markers, *layout.markers.values()], sort=False)
+    markers = st.multiselect("Markers", [*layout.markers, *others], list(layout.markers), key=f"{key}-markers")
+    return {"markers": markers} if set(markers) != set(layout.markers) else {}
 
 
 def confirm_columns(inputs: Inputs, options: ImportOptions, key: str) -> ImportOptions:
     """Only a choice that differs from the guess becomes an option, so that a tool's own conventions still apply."""
-    if (layout := inputs.layout) is None:
-        return options
-    columns, changed = list(inputs.sources[0].head), dict[str, Any]()
-    roles = {
-        "sample": ("Image", next(iter(layout.samples), None), "The file's name"),
-        "patient": ("Patient", layout.patient, "From the clinical table"),
-        "x": ("x", layout.x[0] if len(layout.x) == 1 else None, "The middle of the box"),
-        "y": ("y", layout.y[0] if len(layout.y) == 1 else None, "The middle of the box"),
-        "cell_type": ("Cell type", layout.cell_type, "None"),
-        "batch": ("Batch", layout.batch, "None"),
+    layout, head, changed = inputs.layouts[0], inputs.sources[0].head, dict[str, Any]()
+    columns = list(head.columns.difference(list(layout.markers.values()) if inputs.is_wide else [], sort=False))
+    st.dataframe(head[columns].head(5), hide_index=True)
+    by_phenotypes = [f"From {some(layout.phenotypes, 2)}"] if layout.phenotypes else []
+    roles: dict[str, tuple[str, Sequence[str | None], str]] = {
+        "sample": ("Image", [way[0] for way in layout.images], "The file's name"),
+        "patient": ("Patient", [layout.patient], "From the clinical table"),
+        "x": ("x", layout.x * (len(layout.x) == 1), "The middle of the box" if layout.x[1:] else "Guess again"),
+        "y": ("y", layout.y * (len(layout.y) == 1), "The middle of the box" if layout.y[1:] else "Guess again"),
+        "cell_type": ("Cell type", by_phenotypes or [layout.cell_type], "None"),
+        "batch": ("Batch", [layout.batch or next(iter(inputs.clinical_batches), None)], "None"),
     }
-    for place, (setting, (label, guess, placeholder)) in zip(st.columns(3) * 2, roles.items(), strict=True):
+    for place, (setting, (label, guesses, none)) in zip(st.columns(3) * 2, roles.items(), strict=True):
+        guess = next(iter(guesses), None) or ""
         with place:
-            choice = _column(label, columns, guess, f"{key}-{setting}", placeholder)
-        if choice not in (guess, None):
+            choice = _column(
+                label, list(dict.fromkeys([*columns, *filter(None, [guess])])), guess, f"{key}-{setting}", none
+            )
+        if choice != guess:
             changed[setting] = choice
-    others = [column for column in columns if column not in layout.markers.values()]
-    markers = st.multiselect("Markers", [*layout.markers, *others], list(layout.markers), key=f"{key}-markers")
-    if set(markers) != set(layout.markers):
-        changed["markers"] = markers
-    unit = "Microns in one unit of the positions"
+    changed |= _confirm_markers(inputs, key)
+    said = f"{layout.microns:g}, as the file says" if layout.microns else "Unknown"
     changed["microns_per_unit"] = st.number_input(
-        unit, 1e-6, value=None, format="%g", key=f"{key}-microns", placeholder="As the file says, or unknown", width=400
+        "Microns in one unit of the positions",
+        1e-6,
+        value=None,
+        format="%g",
+        key=f"{key}-microns",
+        placeholder=said,
+        width=400,
     )
-    if inputs.clinical is not None:
-        label = "The clinical table's patient column"
-        choice = _column(
-            label, list(inputs.clinical), inputs.clinical_id, f"{key}-id", "The column that lists the images"
-        )
-        changed["clinical_id"] = choice if choice != inputs.clinical_id else options.clinical_id
     return replace(options, **changed)
+
+
+def confirm_patient_column(inputs: Inputs, columns: list[str], options: ImportOptions, key: str) -> ImportOptions:
+    with st.container(width=400):
+        label, none = "The clinical table's patient column", "The column that lists the images"
+        choice = _column(label, columns, inputs.clinical_id, f"{key}-id", none)
+    return options if choice == (inputs.clinical_id or "") else replace(options, clinical_id=choice)
 
 
 def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str, *, guess: bool = True) -> ImportOptions:
     """Without `guess`, it starts with no survival outcome."""
-    columns, guesses = list(clinical), guess_survival(clinical)
+    columns, known = list(clinical), known_outcomes(clinical)
+    guessed = [(f"survival {n}" if n > 1 else "survival", *pair) for n, pair in enumerate(guess_survival(clinical), 1)]
+    guesses, likely_count = known or guessed, len(known) or min(len(guessed), 1)
     count = st.number_input(
-        "Survival outcomes", 0, MAX_SURVIVAL_OUTCOMES, int(guess and bool(guesses)), key=f"{key}-count", width=200
+        "Survival outcomes", 0, MAX_SURVIVAL_OUTCOMES, likely_count * guess, key=f"{key}-count", width=200
     )
     by_dates = count > 0 and st.toggle("Compute times from two dates", key=f"{key}-dates")
     chosen = []
     for number in range(count):
-        time, event = guesses[number] if number < len(guesses) else (None, None)
+        unnamed = f"survival {number + 1}" if number else "survival"
+        name, time, event = guesses[number] if number < len(guesses) else (unnamed, None, None)
         parts = {"Start date": None, "End date": None} if by_dates else {"Time": time}
-        places = st.columns(len(parts) + 2)
-        row = [
-            places[0].text_input("Name", f"survival {number + 1}" if number else "survival", key=f"{key}-name{number}")
-        ]
-        for place, (label, likely) in zip(places[1:], (parts | {"Status": event}).items(), strict=True):
+        first, *places, last = st.columns([2] * (len(parts) + 2) + [1], vertical_alignment="bottom")
+        row = [first.text_input("Name", name, key=f"{key}-name{number}")]
+        for place, (label, likely) in zip(places, (parts | {"Status": event}).items(), strict=True):
             with place:
-                row.append(_column(label, columns, likely, f"{key}-{label}{number}", "Choose a column") or "")
-        chosen.append(row)
+                row.append(_column(label, columns, likely, f"{key}-{label}{number}", "Choose a column"))
+        if not last.checkbox("Leave out", key=f"{key}-without{number}"):
+            chosen.append(row)
     unit = None
     if chosen:
-        named = "days" if by_dates else unit_in_name(chosen[0][1])
+        named = "days" if by_dates else unit_in_name(chosen[0][1]) or time_units(clinical).get(chosen[0][1])
         unit = st.selectbox(
             "Time unit", list(DAYS_IN), None, key=f"{key}-unit", placeholder=named or "Unknown", width=200
         )
@@ -126,7 +150,15 @@ def confirm_outcomes(clinical: pd.DataFrame, options: ImportOptions, key: str, *
     purpose = "Columns known at diagnosis, such as age and stage, which the tissue should add to. Never other outcomes."
     covariates = st.multiselect("Covariates", columns, key=f"{key}-covariates", help=purpose)
     survival: dict[str, Any] = {"survival_dates" if by_dates else "survival": chosen}
-    return replace(options, **survival, time_unit=unit, labels=labels, positive=positive, covariates=covariates)
+    return replace(
+        options,
+        **survival,
+        known_outcomes=False,
+        time_unit=unit,
+        labels=labels,
+        positive=positive,
+        covariates=covariates,
+    )
 
 
 def check_outcomes_named(options: ImportOptions) -> None:

@@ -19,12 +19,15 @@ _MAX_BARS = 12
 
 
 def describe_lasso(layers: Layers, sample: int, corners: np.ndarray) -> None:
-    cells = layers.cells([sample], layers.columns, "cell_id")
+    cohort = layers.cohort
+    beyond_panel = {f"Marker {name}" for name in cohort.markers} - {f"Marker {name}" for name in cohort.panel}
+    titles = [title for title in layers.columns if title not in beyond_panel]
+    cells = layers.cells([sample], titles, "cell_id")
     inside = shapely.contains_xy(shapely.Polygon(corners if len(corners) > 2 else None), cells["x"], cells["y"])
     st.subheader(f"The {inside.sum():,} cells in the lasso")
     if not inside.any():
         return
-    values = {title: layers.panel(cells, title).values for title in layers.columns}
+    values = {title: layers.panel(cells, title).values for title in titles}
     if "Contribution" in values:
         st.markdown(f"Together they move the score by {values['Contribution'][inside].sum():+.2f}.")
     left, right = st.columns(2)
@@ -35,8 +38,8 @@ def describe_lasso(layers: Layers, sample: int, corners: np.ndarray) -> None:
         table = shares.rename_axis(["series", "name"]).reset_index(name="value")
         with left:
             chart(grouped_bars(table, "Share of cells"), table, "lasso-types")
-    if markers := layers.cohort.markers:
-        every = cells[[f"m{n}" for n in range(len(markers))]].set_axis(markers, axis=1)
+    if markers := cohort.panel:
+        every = cells[[*map(cohort.marker_column, markers)]].set_axis(markers, axis=1)
         z = ((every[inside].mean() - every.mean()) / every.std()).dropna().sort_values(key=abs, ascending=False)
         table = z.rename_axis("name").reset_index(name="value").assign(series="In the lasso")
         with right:

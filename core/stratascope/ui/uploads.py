@@ -1,14 +1,16 @@
 """Files from a viewer: uploaded, or picked from the one folder that the server's owner allows."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator
 from itertools import islice
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
+from stratascope.readers.archives import is_zip, safe_parts, unpacked
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT
 from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE
 from stratascope.ui.access import may_change
@@ -17,17 +19,42 @@ _ENDINGS = (*TEXT, *PARQUET, *SPREADSHEETS, ".h5ad")
 _MAX_LISTED = 5000
 
 
-def _saved(upload: UploadedFile) -> Path:
-    """A folder each, since files may share a name. They go when the session does."""
-    if "uploads" not in st.session_state:
-        st.session_state["uploads"] = TemporaryDirectory(prefix="stratascope-"), {}
-    folder, numbers = st.session_state["uploads"]
-    number = numbers.setdefault(upload.file_id, len(numbers) + 1)
-    path = Path(folder.name, f"upload {number}", PureWindowsPath(upload.name).name)
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(upload.getbuffer())
-    return path
+def _scratch(key: str, contents: Hashable) -> Path:
+    """A folder that lasts for as long as the control `key` has these contents."""
+    folders = st.session_state.setdefault("uploads", {})
+    if folders.get(key, (None,))[0] != contents:
+        folders[key] = contents, TemporaryDirectory(prefix="stratascope-")
+    return Path(folders[key][1].name)
+
+
+def _saved(uploads: list[UploadedFile], key: str) -> list[Path]:
+    """Side by side, as an export's files lay. Files that share a name get a folder each."""
+    folder, seen, paths = _scratch(key, tuple(upload.file_id for upload in uploads)), Counter[object](), []
+    for upload in uploads:
+        seen[parts := safe_parts(upload.name)] += 1
+        paths.append(path := folder.joinpath(f"upload {seen[parts]}", *parts))
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(upload.getbuffer())
+    return paths
+
+
+def pick_cells(help: str) -> list[Path]:
+    """Files and folders of cells. A zip becomes a folder."""
+    if st.toggle("Upload a whole folder", key="whole-folder"):
+        uploads = st.file_uploader("Cells", accept_multiple_files="directory", key="upload-folder", help=help)
+        saved = zip(_saved(uploads, "folder"), uploads, strict=True)
+        return sorted({path.parents[max(len(safe_parts(upload.name)) - 2, 0)] for path, upload in saved})
+    paths = pick_files("Cells", "cells", many=True, folders=True, endings=(*_ENDINGS, ".h5", ".zip"), help=help)
+    return [_unzipped(path, number) if is_zip(path) else path for number, path in enumerate(paths)]
+
+
+def _unzipped(path: Path, number: int) -> Path:
+    folder = _scratch(f"zip {number}", (path, path.stat().st_mtime_ns))
+    if not (whole := folder / "whole").exists():
+        with TemporaryDirectory(dir=folder) as draft, st.spinner("Unzipping"):
+            unpacked(path, Path(draft, "new")).parent.rename(whole)
+    return next(whole.iterdir())
 
 
 @st.cache_data(ttl=5, show_spinner=False)
@@ -57,7 +84,7 @@ def pick_files(
 ) -> list[Path]:
     """Paths on the server: of uploads, and of any files picked from the allowed folder."""
     uploads = st.file_uploader(label, list(endings), accept_multiple_files=many, key=f"upload-{key}", help=help)
-    paths = [_saved(upload) for upload in (uploads if isinstance(uploads, list) else filter(None, [uploads]))]
+    paths = _saved(uploads if isinstance(uploads, list) else list(filter(None, [uploads])), key)
     if may_change() and (top := allowed_folder()):
         names = _listed(top, folders, endings)
         picked = st.multiselect(

@@ -11,8 +11,9 @@ from stratascope.errors import InputError
 from stratascope.readers.added_columns import put_columns
 from stratascope.readers.added_labels import is_by_cell, put_labels
 from stratascope.readers.clinical import open_clinical
+from stratascope.readers.exports import open_sources
 from stratascope.readers.options import ImportOptions
-from stratascope.readers.sources import Source, from_frame, open_sources
+from stratascope.readers.sources import Source, from_frame
 from stratascope.readers.tables import SPREADSHEETS
 from stratascope.store.cohort import Addition, Cohort
 from stratascope.store.database import Writer, writing
@@ -24,8 +25,8 @@ def _source(data: Any, options: ImportOptions) -> Source:
         if not Path(data).is_file():
             raise InputError(f"There is no file '{data}'.")
         if Path(data).suffix.lower() in SPREADSHEETS:
-            return from_frame(open_clinical(data, options), Path(data).stem)
-    return open_sources([data], options)[0]
+            return from_frame(open_clinical(data, options), Path(data).stem, options)
+    return open_sources([data], options)[0][0]
 
 
 def patients_table(data: Any, options: ImportOptions) -> pd.DataFrame | None:
@@ -52,7 +53,7 @@ def writing_addition(workspace: Workspace, cohort: Cohort) -> Iterator[Writer]:
 
 def add_columns(workspace: Workspace, name: str, data: Any, options: ImportOptions) -> list[str]:
     """`data` is a table by patient or by cell; or None, to name outcomes or covariates among the present columns."""
-    if data is None and not (options.survival or options.survival_dates or options.labels or options.covariates):
+    if data is None and not options.names_outcomes:
         raise InputError("There is nothing to add: give a table, or name an outcome or covariates.")
     cohort = workspace.cohort(name)
     with writing_addition(workspace, cohort) as writer:

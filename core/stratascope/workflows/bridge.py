@@ -9,7 +9,8 @@ from anndata import AnnData
 from stratascope.data.spots import Measured
 from stratascope.errors import InputError
 from stratascope.histology.gene_panels import select_genes
-from stratascope.readers.cohort_import import ClinicalInput, import_cohort
+from stratascope.readers.cohort_import import import_cohort
+from stratascope.readers.inputs import ClinicalInput
 from stratascope.readers.options import ImportOptions
 from stratascope.store.cohort import Cohort
 from stratascope.store.sections import Sections

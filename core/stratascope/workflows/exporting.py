@@ -48,7 +48,7 @@ def _patients(cohort: Cohort) -> pd.DataFrame:
 def _cells(cohort: Cohort) -> Iterator[pd.DataFrame]:
     compartments = preferences_of(cohort).compartments_of(cohort.cell_types)
     of_type = dict(zip(cohort.cell_types, map(str.lower, compartments), strict=True))
-    for piece in cohort.cell_rows():
+    for piece in cohort.cell_rows(cohort.markers):
         if of_type:  # last, so that every other column stays where programs expect it
             piece.insert(piece.shape[1], "compartment", piece.iloc[:, 5].map(of_type), allow_duplicates=True)
         yield piece
@@ -175,10 +175,11 @@ def cells_anndata(run: Run) -> AnnData:
 
     cohort, keys = run.cohort, ["sample_id", "cell_id"]
     explained = whole(run_table(run, "importance")).set_index(keys)
-    cells = whole(cohort.cell_rows()).set_index(keys).loc[explained.index]
+    every = whole(cohort.cell_rows([])).set_index(keys)
+    cells = every.iloc[rows := every.index.get_indexer(explained.index)]
     obs = explained.drop(columns=["x", "y"]).join(cells.filter(["cell_type"])).reset_index()
     obs = obs.join(run.patients.filter(["score", "cluster"]).add_prefix("patient_"), on="patient_id")
-    values = cells.iloc[:, cells.shape[1] - len(cohort.markers) :].to_numpy(np.float32)
+    values = cohort.marker_matrix()[rows]
     data = AnnData(
         values, _for_hdf5(obs).set_axis(obs.index.astype(str)), pd.DataFrame(index=pd.Index(cohort.markers, dtype=str))
     )

@@ -13,6 +13,7 @@ from stratascope.data.tissue import Features, Image, in_chunks
 from stratascope.errors import InputError, counted, some
 from stratascope.models.base_settings import OutcomeSettings
 from stratascope.progress import Progress
+from stratascope.readers.matching import respelt
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.outputs import Outputs, read_outputs
 from stratascope.spatial.clustering import MIN_MAPPED, map_columns, map_patients
@@ -89,6 +90,9 @@ def _image_tables(
 
     def positions(named: pd.Series) -> np.ndarray:
         if ((found := ids.get_indexer(named)) < 0).any():
+            same = respelt(named, ids)
+            found = ids.get_indexer(named.map(lambda cell: same.get(cell, cell)))
+        if (found < 0).any():
             raise InputError(f"The image '{name}' has no cell '{named[found < 0].iat[0]}'.")
         return found
 

@@ -88,7 +88,7 @@ def _design(cohort: Cohort, done: Done) -> Design:
         return Design.fit(glimpses, features, ratios)
 
 
-def _notes(design: Design) -> list[str]:
+def _notes(cohort: Cohort, design: Design) -> list[str]:
     notes, (markers, types) = [], (design.features.markers, design.features.types)
     if not types:
         notes.append("The cells have no types, so only markers are measured. Phenotype them to measure where they lie.")
@@ -106,6 +106,8 @@ def _notes(design: Design) -> list[str]:
             f"Contacts are of up to {MAX_CONTACT_POPULATIONS} compartments and commonest types. Clustering, distances, "
             f"zones and markers are of {MAX_POPULATIONS}."
         )
+    if cohort.is_wide:
+        notes.append(f"Every marker has its mean in all cells. The rest is of the {len(markers)} that models take.")
     if len(markers) > MAX_MARKERS_BY_POPULATION:
         notes.append(f"Markers by cell type are the {MAX_MARKERS_BY_POPULATION} most variable.")
     return notes
@@ -119,7 +121,8 @@ def measure_cohort(cohort: Cohort, progress: Progress) -> Measurements:
         return found
     key, samples = measuring_key(cohort), cohort.samples
     design = _design(cohort, stage(progress, "Finding niches and thresholds", 0, 0.15))
-    measures = catalogue_of(design)
+    others = pd.Index(cohort.markers).difference(cohort.panel, sort=False)
+    measures = catalogue_of(design, others.tolist())
 
     def measured(image: Image) -> tuple[np.ndarray, pd.DataFrame]:
         sample = Sample(image, design)
@@ -132,12 +135,15 @@ def measure_cohort(cohort: Cohort, progress: Progress) -> Measurements:
     with Measurements.writing(cohort, key, memory=_WRITING_MEMORY) as writer:
         catalogue = _catalogue(measures.blocks)
         totals = np.empty((len(samples), 2, len(catalogue)))
-        results = over_samples(cohort, cohort.markers, measured, stage(progress, "Measuring", 0.15, 0.8))
+        results = over_samples(cohort, cohort.panel, measured, stage(progress, "Measuring", 0.15, 0.8))
         for rows in in_chunks(samples["cells"].to_numpy(), _MAX_CELLS_IN_THREADS):
             own, places = zip(*islice(results, len(rows)), strict=True)
             totals[rows] = own
             writer.put("places", pd.concat(places))
         next(results, None)
+        if len(others):
+            summed, numbers = cohort.sample_sums(), [cohort.marker_numbers[name] for name in others]
+            totals[:, :, -len(others) :] = np.stack([summed.sums[:, numbers], summed.counts[:, numbers]], axis=1)
         patient, patient_ids = pd.factorize(samples["patient_id"])
         by_sample = measures.finished(measures.ratios(totals))
         pooled = pd.DataFrame(totals.reshape(len(samples), -1)).groupby(patient).sum().to_numpy()
@@ -156,7 +162,10 @@ def measure_cohort(cohort: Cohort, progress: Progress) -> Measurements:
             writer.put(
                 "niches", make_up.assign(name=np.array(design.niches.names(cohort.cell_types))[make_up["niche"]])
             )
-        writer.meta |= {"populations": {own.name: own.codes for own in design.populations}, "remarks": _notes(design)}
+        writer.meta |= {
+            "populations": {own.name: own.codes for own in design.populations},
+            "remarks": _notes(cohort, design),
+        }
         writer.meta["thresholds"] = [float(cut) if np.isfinite(cut) else None for cut in design.thresholds]
     _drop_unused(cohort, key)
     return Measurements.open(Measurements.path_of(cohort, key))

@@ -1,5 +1,7 @@
 """Cell types from intensities. They become the cohort's types in use."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 
@@ -21,6 +23,8 @@ from stratascope.workflows.retyping import retype
 MIN_LINEAGE_MARKERS = 3
 MAX_COMPONENTS = 30
 VOTERS = 15
+MAX_SHOWN_MARKERS = 60
+_MARKERS_A_CLUSTER = 3
 _CLIP = 6  # standard deviations
 
 
@@ -29,8 +33,18 @@ def _markers(cohort: Cohort, settings: PhenotypeSettings) -> list[str]:
         raise InputError(f"The cells of '{cohort.name}' have no markers to tell their types by.")
     if settings.markers:
         return list(dict.fromkeys(need_column(name, cohort.markers, "The cohort's panel") for name in settings.markers))
+    if cohort.is_wide:  # a few counts a gene are too noisy to go by the lineage markers alone
+        return cohort.meta["variable_markers"]
     known = [name for name in cohort.markers if lineage_of(name)]
     return known if len(known) >= MIN_LINEAGE_MARKERS else cohort.markers
+
+
+def _telling(means: pd.DataFrame) -> list[str]:
+    """Of many markers [clusters, markers], the lineage markers and those that most set each cluster apart."""
+    if means.shape[1] <= MAX_SHOWN_MARKERS:
+        return list(means)
+    own = {name for _, row in (means - means.median()).iterrows() for name in row.nlargest(_MARKERS_A_CLUSTER).index}
+    return [name for name in means if name in own or lineage_of(name)]
 
 
 def phenotype(workspace: Workspace, name: str, settings: PhenotypeSettings, progress: Progress) -> list[str]:
@@ -43,15 +57,15 @@ def phenotype(workspace: Workspace, name: str, settings: PhenotypeSettings, prog
     cohort = workspace.cohort(name)
     markers, share = _markers(cohort, settings), settings.cells / cohort.samples["cells"].sum()
 
-    def sampled(image: Image) -> tuple[np.ndarray, np.ndarray]:
+    def sampled(image: Image) -> np.ndarray:
         rng = np.random.default_rng([settings.seed, len(image)])
-        rows = rng.permutation(len(image))[: int(np.ceil(share * len(image)))]
-        return image.cell[rows], image.values[rows]
+        return image.cell[rng.permutation(len(image))[: int(np.ceil(share * len(image)))]]
 
-    cell, values = map(
-        np.concatenate,
-        zip(*over_samples(cohort, markers, sampled, stage(progress, "Sampling cells", 0, 0.1)), strict=True),
-    )
+    cell = pd.Index(np.concatenate(list(over_samples(cohort, [], sampled, stage(progress, "Sampling cells", 0, 0.1)))))
+    values = np.empty((len(cell), len(markers)), np.float32)
+    for rows, own in cohort.marker_pieces("cell", markers):
+        place = cell.get_indexer(rows["cell"])
+        values[place[place >= 0]] = own[place >= 0]
     if len(cell) < 2 * VOTERS or not (pd.DataFrame(values).std() > 0).any():
         raise InputError(f"Phenotyping needs at least {2 * VOTERS} cells, whose markers differ.")
     scale, bounded = MarkerScale.fit(values), FunctionTransformer(lambda z: np.nan_to_num(z).clip(-_CLIP, _CLIP))
@@ -62,21 +76,18 @@ def phenotype(workspace: Workspace, name: str, settings: PhenotypeSettings, prog
     progress(0.15, "Clustering cells")
     cluster, xy = leiden_and_umap(points, settings.resolution, settings.seed)
     means = pd.DataFrame(scale(values), columns=markers).groupby(cluster).mean()
+    means = means[_telling(means)]
     levels = ((means - means.min()) / (means.max() - means.min())).fillna(0)
     proposed, voters = propose_names(levels), KNeighborsClassifier(VOTERS, algorithm="brute").fit(points, cluster)
     places = pd.DataFrame(xy, cell, ["umap_1", "umap_2"])
 
-    def assigned(image: Image) -> pd.DataFrame:
-        found = voters.predict(space.transform(image.values)).astype(np.int16)
-        return pd.DataFrame({"sample": np.int32(image.sample), "cell": image.cell, "cluster": found}).join(
-            places, on="cell"
-        )
-
     with CellClusters.writing(cohort, CellClusters.NAME) as writer:
-        sizes = np.zeros(len(levels), int)
-        for part in over_samples(cohort, markers, assigned, stage(progress, "Assigning cells", 0.6, 0.95)):
-            sizes += np.bincount(part["cluster"], minlength=len(sizes))
-            writer.put("cell_clusters", part)
+        sizes, done = np.zeros(len(levels), int), stage(progress, "Assigning cells", 0.6, 0.95)
+        for part, own in islice(cohort.marker_pieces("sample, cell", markers), 1, None):
+            found = voters.predict(space.transform(own)).astype(np.int16)
+            sizes += np.bincount(found, minlength=len(sizes))
+            writer.put("cell_clusters", part.assign(cluster=found).join(places, on="cell"))
+            done(sizes.sum() / cohort.samples["cells"].sum())
         rows = (
             levels.rename_axis("cluster").melt(ignore_index=False, var_name="marker", value_name="level").reset_index()
         )

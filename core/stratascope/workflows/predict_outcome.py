@@ -35,6 +35,8 @@ _IMAGES_FOR_SPACING = 12
 
 def _same_name(name: str, among: list[str]) -> str | None:
     """Case and spaces aside. Signs count, since CD8+ is not CD8-."""
+    if name in among:
+        return name
     spelt = {
         own: own.replace("+", " plus ").replace("-", " minus ") if own[-1] in "+-" else own for own in [name, *among]
     }
@@ -44,13 +46,13 @@ def _same_name(name: str, among: list[str]) -> str | None:
 
 def _features(source: Cohort, cohort: Cohort, needs_types: bool) -> tuple[Features, list[Caution]]:
     """The model's markers and cell types, under the new cohort's names for them."""
-    markers = {name: _same_name(name, cohort.markers) for name in source.markers}
+    markers = {name: _same_name(name, cohort.markers) for name in source.panel}
     if missing := [name for name, found in markers.items() if found is None]:
         raise InputError(f"The model needs the marker {some(missing, 60)}, which '{cohort.name}' does not have.")
     types = [_same_name(name, cohort.cell_types) or name for name in source.cell_types]
     features, cells = Features(list(filter(None, markers.values())), types), cohort.samples["cells"].sum()
     if empty := [
-        name for name in features.markers if cohort.meta["missing_values"][cohort.markers.index(name)] == cells
+        name for name in features.markers if cohort.meta["missing_values"][cohort.marker_numbers[name]] == cells
     ]:
         raise InputError(f"The model needs the marker {some(empty)}, which is empty in '{cohort.name}'.")
     if source.markers and not needs_types:

@@ -74,7 +74,7 @@ def edit_types(
         if not math.isfinite(gate.threshold):
             raise InputError("The threshold must be a number, such as 1.5.")
         marker = need_column(gate.marker, cohort.markers, "The cohort's panel")
-        retyping = replace(retyping, gate=(cohort.markers.index(marker), gate.threshold, gate.within, gate.name))
+        retyping = replace(retyping, gate=(marker, gate.threshold, gate.within, gate.name))
         notes.append(f"Gated {gate.within or 'all'} cells with {marker} from {gate.threshold:g} up as '{gate.name}'.")
     notes += [f"Renamed '{old}' to '{new}'." for old, new in renames.items()]
     before = dict(zip(cohort.cell_types, preferences_of(cohort).compartments_of(cohort.cell_types), strict=True))

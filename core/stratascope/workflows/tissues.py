@@ -40,7 +40,7 @@ def usable_samples(cohort: Cohort, min_cells: int) -> tuple[pd.DataFrame, pd.Ind
 
 
 def model_features(cohort: Cohort, settings: OutcomeSettings) -> Features:
-    return Features(cohort.markers) if settings.without_types and cohort.markers else features_of(cohort)
+    return Features(cohort.panel) if settings.without_types and cohort.markers else features_of(cohort)
 
 
 def read_images(cohort: Cohort, samples: pd.Index, features: Features) -> Iterator[Image]:
