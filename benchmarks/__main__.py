@@ -1,10 +1,10 @@
 """Run every benchmark."""
 
-from benchmarks import expression, null_cohorts, planted_signals, real_cohorts, scale, screens
+from benchmarks import expression, null_cohorts, planted_signals, real_cohorts, scale, screens, wide_panel
 from benchmarks.cohorts import DATA
 from benchmarks.speed import __main__ as speed
 
-for benchmark in (speed, scale, planted_signals, null_cohorts):
+for benchmark in (speed, scale, wide_panel, planted_signals, null_cohorts):
     benchmark.main()
 if DATA.is_dir():
     screens.main()

@@ -12,7 +12,7 @@ from benchmarks.common import show
 from benchmarks.speed.timing import stratascope
 
 
-def main(folder):
+def measure(folder):
     cells, clinical = simulate_transcripts(patients=50, cells=20_000, genes=5000, seed=101)
     print(f"{cells.X.nnz / cells.n_obs / cells.n_vars:.1%} filled")
     del cells.obs["cell_type"]
@@ -30,6 +30,10 @@ def main(folder):
     print(f"\nThe planted gene is the first reason of {reasons.str.contains(PLANTED).mean():.0%} of the patients.")
 
 
-if __name__ == "__main__":
+def main(folder=None):
     with TemporaryDirectory() as scratch:
-        main(Path(sys.argv[1] if sys.argv[1:] else scratch))
+        measure(Path(folder or scratch))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -87,6 +87,10 @@ class Viewer:
         self.page.get_by_role(role, name=name, exact=True).first.click()
         return self.settle()
 
+    def upload(self, position, *paths):
+        self.page.locator("input[type=file]").nth(position).set_input_files(paths)
+        return self.settle()
+
     def go(self, title):
         self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
         expect(self.page.locator("h1")).to_have_text(title)

@@ -17,11 +17,6 @@ def viewer():
         yield made
 
 
-def upload(viewer, position, *paths):
-    viewer.page.locator("input[type=file]").nth(position).set_input_files(paths)
-    viewer.settle()
-
-
 def open_finished_job(viewer, title="Findings"):
     expect(viewer.page.get_by_role("button", name="Dismiss").first).to_be_visible()
     viewer.settle().click("See results")
@@ -35,9 +30,9 @@ def test_from_upload_through_training_to_all_five_pages(viewer, study, tmp_path)
     simulated.clinical.assign(died=simulated.clinical["died"] + 1).to_excel(tmp_path / "trial.xlsx", index=False)
     with serving(study.workspace.folder) as url:
         viewer.open(f"{url}/import")
-        upload(viewer, 0, tmp_path / "cells.csv")
-        upload(viewer, 1, tmp_path / "trial.xlsx")
-        viewer.click("Import").choose("is ambiguous", "2").click("Import")
+        viewer.upload(0, tmp_path / "cells.csv")
+        viewer.upload(1, tmp_path / "trial.xlsx")
+        viewer.choose("is ambiguous", "2").click("Import")
         expect(viewer.main).to_contain_text("Matched 40 patients, with 80 images")
         assert study.table("trial", "patients")["survival_event"].tolist() == simulated.clinical["died"].tolist()
         viewer.page.get_by_role("button", name="Train on survival").click()
@@ -74,7 +69,7 @@ def test_predicting_loading_renaming_and_deleting(viewer, trained, tmp_path):
 
         trained.table("validation", "predictions").to_csv(tmp_path / "scores.csv", index=False)
         viewer.go("Import").click("A model's outputs", "tab")
-        upload(viewer, 0, tmp_path / "scores.csv")
+        viewer.upload(0, tmp_path / "scores.csv")
         page.get_by_role("button", name="Load", exact=True).click()
         open_finished_job(viewer)
         assert "not known to be held out" in viewer.text
@@ -118,7 +113,7 @@ def test_the_pages_of_an_expression_run(viewer, expression_once, tmp_path):
                 assert visitor.open(f"expression?tab={view}").all("plotly_chart")
         assert viewer.go("Expression").charts == 1
         assert "Worst genes" in viewer.click("Best and worst", "tab").text
-        upload(viewer.click("Shared genes", "tab"), 0, tmp_path / "sets.gmt")
+        viewer.click("Shared genes", "tab").upload(0, tmp_path / "sets.gmt")
         assert "Tumour genes,15," in viewer.download("pathways").read_text()
 
 
@@ -127,7 +122,7 @@ def test_from_he_alone_to_expression_and_on_to_kaplan_meier(viewer, expression, 
     clinical.to_csv(tmp_path / "clinical.csv", index=False)
     with serving(expression.workspace.folder) as url:
         page = viewer.open(f"{url}/import?tab=Sections").page
-        upload(viewer, 0, *sheet.parent.glob("*.jpg"))
+        viewer.upload(0, *sheet.parent.glob("*.jpg"))
         for role, label, value in (("textbox", "Cohort name", "slides"), ("spinbutton", "Microns per pixel", "2")):
             page.get_by_role(role, name=label).fill(value)
             page.keyboard.press("Enter")
@@ -140,7 +135,7 @@ def test_from_he_alone_to_expression_and_on_to_kaplan_meier(viewer, expression, 
         assert "at 3,000 spots" in viewer.text
         assert page.locator(".js-plotly-plot image").count() == 2
 
-        upload(viewer.go("Sections").click("Link to outcome", "tab"), 0, tmp_path / "clinical.csv")
+        viewer.go("Sections").click("Link to outcome", "tab").upload(0, tmp_path / "clinical.csv")
         page.get_by_role("button", name="Make the cohort").click()
         expect(viewer.main).to_contain_text("Matched 30 patients")
         viewer.go("Runs").page.get_by_role("button", name="Train", exact=True).click()

@@ -36,7 +36,8 @@ def values_of(study, name="c"):
 
 
 def as_table(cells):
-    table = cells.obs.assign(cell_id=cells.obs_names, x=cells.obsm["spatial"][:, 0], y=cells.obsm["spatial"][:, 1])
+    x, y = np.asarray(cells.obsm["spatial"]).T
+    table = cells.obs.assign(cell_id=cells.obs_names, x=x, y=y)
     return table.join(cells.to_df().astype(int))
 
 
@@ -132,5 +133,5 @@ def test_phenotyping_and_gating_by_any_gene(study, expected):
     study.phenotype("c", PhenotypeSettings(cells=1500))
     assert (study.table("c", "cells").set_index("cell_id")["cell_type"] == truth.astype(str)).mean() > 0.9
     gene = next(name for name in expected if name not in study.workspace.cohort("c").panel)
-    study.retype("c", gate=Gate(gene, 1, "High"))
+    study.edit_types("c", gate=Gate(gene, 1, "High"))
     assert (study.table("c", "cells")["cell_type"] == "High").sum() == (expected[gene][:3000] >= 1).sum()
