@@ -130,7 +130,8 @@ def test_a_full_stop_makes_no_class(patients, study):
 
 
 def test_ids_that_went_through_floats(cells):
-    assert cells("ids-with-point/cells.csv", "ids-with-point/clinical.csv")["patient_id"].tolist() == list("1122")
+    table = cells("ids-with-point/cells.csv", "ids-with-point/clinical.csv")
+    assert (table["patient_id"].tolist(), table["cell_id"].tolist()) == (list("1122"), list("1212"))
     assert "Matched the patients '1.0', '2.0' to '1', '2'" in cells.notes
 
 
@@ -275,3 +276,18 @@ def test_a_guessed_column_can_be_unset(cells):
     table = cells(plain_table(cell_type="T", roi=["a", "b"] * 20), cell_type="", sample="")
     assert "cell_type" not in table
     assert table["sample_id"].nunique() == 1
+
+
+@pytest.mark.parametrize("source", ["halo-phenotypes/objects.csv", "codex/cells.csv"])
+def test_a_row_of_totals_is_no_cell(cells, tmp_path, source):
+    given = pd.read_csv(INPUTS / source)
+    totals = ",".join(["Total", *["99"] * (given.shape[1] - 1)])
+    (tmp_path / "cells.csv").write_text(f"{(INPUTS / source).read_text()}{totals}\n")
+    assert len(cells(tmp_path / "cells.csv")) == len(given)
+
+
+def test_a_point_that_may_mark_thousands_is_asked_about(patients, tmp_path):
+    (path := tmp_path / "clinical.csv").write_text("id;days;died\na;2.556;1\nb;831;0\n")
+    with pytest.raises(InputError, match="decimals or thousands"):
+        patients(path, survival=[("os", "days", "died")])
+    assert patients(path, survival=[("os", "days", "died")], decimal="comma")["os_time"].tolist() == [2556, 831]

@@ -12,7 +12,7 @@ from stratascope.readers.column_names import PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.endpoints import order_classes, read_outcomes, restating_columns
 from stratascope.readers.limits import MAX_CLINICAL_VALUES
 from stratascope.readers.options import ImportOptions
-from stratascope.readers.tables import as_text, read_table
+from stratascope.readers.tables import TEXT, TextFile, as_text, read_table
 from stratascope.readers.values import columns_like, decimal_mark, match_column, need_column, present, to_numbers
 from stratascope.store.cohort import OutcomeInfo
 
@@ -39,6 +39,8 @@ def open_clinical(source: str | Path | pd.DataFrame, options: ImportOptions) -> 
         table = as_text(source.reset_index(drop=source.index.name is None or source.index.name in source))
     else:
         table = read_table(Path(source), encoding=options.encoding, sheet=options.sheet, max_values=MAX_CLINICAL_VALUES)
+        if Path(source).suffix.lower() in TEXT and TextFile.inspect(Path(source), options.encoding).separator == ";":
+            decimal_mark(table.stack(), options.decimal, Path(source).name, may_group=".,")  # asks about 2.556
     if not 0 < len(table) <= MAX_ROWS:
         raise InputError(f"{_TABLE} has {len(table):,} rows; it needs at least 1 and at most {MAX_ROWS:,}.")
     blank = [name for name in table if name.startswith("Unnamed") and table[name].isna().all()]
@@ -50,7 +52,11 @@ def patient_column(table: pd.DataFrame, options: ImportOptions) -> str | None:
     if options.clinical_id is not None:
         return need_column(options.clinical_id, table, _TABLE) if options.clinical_id else None
     stated = match_column(options.patient or "", table) if options.patient else None
-    return stated or registries.patient_column(table) or next(iter(columns_like([*PATIENT_NAMES, "id"], table)), None)
+    return (
+        stated
+        or registries.patient_column(table)
+        or next(iter(columns_like([*PATIENT_NAMES, "(record)?id"], table)), None)
+    )
 
 
 def typed_column(texts: pd.Series, decimal: str) -> pd.Series:

@@ -11,7 +11,7 @@ from stratascope.readers.column_names import PATIENT_NAMES, SAMPLE_NAMES
 from stratascope.readers.limits import MAX_MARKERS
 from stratascope.readers.marker_columns import call_name, is_numeric, not_markers
 from stratascope.readers.options import ImportOptions
-from stratascope.readers.platforms import CONTROLS, PLAIN, Platform, recognise
+from stratascope.readers.platforms import PLAIN, Platform, is_control, recognise
 from stratascope.readers.positions import plane_column, position_columns
 from stratascope.readers.sources import Source
 from stratascope.readers.values import columns_like, match_column, need_column, present, rough_numbers, words
@@ -121,7 +121,7 @@ def _with_markers(layout: Layout, source: Source, head: pd.DataFrame, options: I
             columns = [column for column in layout.platform.may_be_markers(list(head)) if column not in taken]
             unused = not_markers(head[columns], head[[*layout.x, *layout.y]])
             offered = {column: column for column in columns if column not in unused}
-        unused |= {column: "a control" for name, column in offered.items() if CONTROLS.fullmatch(name)}
+        unused |= {column: "a control" for name, column in offered.items() if is_control(name)}
     ignored = set(options.ignore)
     markers = {name: c for name, c in offered.items() if c not in taken and c not in unused and c not in ignored}
 

@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from stratascope.readers.column_names import BATCH_NAMES, CELL_ID_NAMES, CELL_TYPE_NAMES
-from stratascope.readers.values import columns_like, key, present, to_numbers
+from stratascope.readers.values import columns_like, key, present, rough_numbers, to_numbers, words
 
 # Channels and probes that measure no target, on any platform.
-CONTROLS = re.compile(
-    r"(?i)(blank|empty|autofluorescence)(?![a-z]).*|(negprb|negative|systemcontrol|falsecode)[\W_]?\d+"
-    r"|(negcontrol(probe|codeword)|(unassigned|deprecated)codeword|intergenic|antisense)_.*"
+_CONTROL = re.compile(
+    r"(blank|empty|autofluorescence)\b.*|(neg ?prb|negative|system ?control|false ?code) ?\d+|blank\d+"
+    r"|(neg ?control ?(probe|codeword)|(unassigned|deprecated) ?codeword|intergenic|antisense) .*"
 )
 _GAP = r"[\s._:]+"
 _PART = "(?P<part>Cell|Nucleus|Cytoplasm|Membrane)"
@@ -39,6 +40,10 @@ class Platform:
     markers: Callable[[list[str]], dict[str, str]] = lambda columns: {}  # name to column; none: guess
     may_be_markers: Callable[[list[str]], list[str]] = list  # the columns to guess among
     counts_file: str | None = None  # where its markers are, if not in this table
+
+
+def is_control(name: str) -> bool:
+    return bool(_CONTROL.fullmatch(" ".join(words(name))))
 
 
 def _one_mean_each(columns: Sequence[str], *patterns: str, whole: str = "cell") -> dict[str, str]:
@@ -78,33 +83,34 @@ def _halo_markers(columns: list[str]) -> dict[str, str]:
 
 
 def _halo_phenotypes(head: pd.DataFrame) -> dict[str, str]:
-    """The user names them, so they are known only as the 0/1 columns between the box and the first dye."""
-    found = {}
-    for column in head.columns[head.columns.get_loc(columns_like(["ymax"], head)[0]) + 1 :]:
-        if re.search("positive|classification|intensity", key(column)):
-            break
-        if (numbers := pd.to_numeric(head[column], errors="coerce")).isin([0, 1]).sum() == head[column].count() > 0:
-            found[re.sub(r"\.+", " ", str(numbers.name)).strip()] = column
-    return found
+    """The user names them, so they are known only as the 0/1 columns that are none of HALO's own."""
+    own = "positive|classifi|intensity|completeness|area|perimeter|roundness|^([xy]m(in|ax)|(object|spot)id)$"
+    own += "|^(analysis|image|spot|tma|sample|patient)"
+    numbers = rough_numbers(others := head[[column for column in head if not re.search(own, key(column))]])
+    is_call = (np.isin(numbers, [0, 1]).sum(axis=0) == others.count()) & (others.count() > 0)
+    return {re.sub(r"\.+", " ", column).strip(): column for column in sorted(others.columns[is_call])}
 
 
 def _inform_phenotypes(head: pd.DataFrame) -> dict[str, str]:
     """One column for each schema, or for each marker once phenoptr has consolidated them."""
-    return {column: column for column in columns_like(["phenotype.+"], head) if "confidence" not in key(column)}
+    return {column: column for column in sorted(columns_like(["phenotype.+"], head)) if "confidence" not in key(column)}
 
 
 def _ark_channels(columns: list[str]) -> list[str]:
+    """They lie between the size and the label."""
     keys = [key(column) for column in columns]
-    first, last = keys.index("cellsize") if "cellsize" in keys else len(keys), keys.index("label")
+    if "cellsize" not in keys:
+        return columns
+    first, last = sorted(map(keys.index, ("cellsize", "label")))
     return columns[first + 1 : last] or columns
 
 
 def _codex_markers(columns: list[str]) -> dict[str, str]:
-    channel = r"cyc_?\d+_ch_?\d+"
+    channel = r"cyc[ _]?\d+[ _]ch[ _]?\d+"
     patterns = rf"{channel}[:.](?P<marker>.+)", rf"(?P<marker>.+)[:.]{channel}"
     found = [(match["marker"], c) for c in columns for p in patterns if (match := re.fullmatch(f"(?i){p}", c))]
     names = [name for name, _ in found]  # the nuclear stain comes again in each cycle
-    return {name if names.count(name) == 1 or CONTROLS.fullmatch(name) else column: column for name, column in found}
+    return {name if names.count(name) == 1 or is_control(name) else column: column for name, column in found}
 
 
 def _cosmx_microns(head: pd.DataFrame) -> float | None:
@@ -162,7 +168,7 @@ MERSCOPE = Platform(
     name="MERSCOPE",
     signs=["fov", "volume", "centerx", "centery", "minx"],
     image=["sample(id|name)?"],  # positions are of the whole region, so a field is no image
-    cell_id=["entityid", "cell(id)?", "unnamed[01]|x"],
+    cell_id=["entityid", "cell(id)?", "unnamed\\d+|x"],
     x=["centerx"],
     y=["centery"],
     microns=_in_microns,
@@ -187,7 +193,7 @@ CELLPROFILER = Platform(
     x=["locationcenterx", "areashapecenterx"],
     y=["locationcentery", "areashapecentery"],
     # ilastik's probabilities are measured as if they were a stack of channels.
-    markers=lambda columns: _one_mean_each(columns, r"Intensity_MeanIntensity_(?!Probab)(?P<marker>.+)"),
+    markers=lambda columns: _one_mean_each(columns, r"Intensity[ _]Mean ?Intensity[ _](?!Probab|Edge )(?P<marker>.+)"),
     may_be_markers=lambda columns: [],
 )
 CODEX = Platform(

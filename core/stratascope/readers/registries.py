@@ -18,8 +18,9 @@ _CONTACT = f".*({_UNIT}tolast(followup|contact)|last(followup|contact){_UNIT}to)
 
 def patient_column(table: pd.DataFrame) -> str | None:
     """REDCap's first column is the record's id, whatever the project calls it."""
-    own = list(table.columns[:1]) if columns_like(_REDCAP, table) else columns_like(PATIENT_NAMES, table)
-    return next(iter(own or columns_like(["recordid"], table.columns[:1])), None)
+    if columns_like(_REDCAP, table):
+        return [*columns_like(["recordid"], table), table.columns[0]][0]
+    return next(iter(columns_like(PATIENT_NAMES, table)), None)
 
 
 def _split_time(columns: Sequence[str]) -> tuple[str, str] | None:

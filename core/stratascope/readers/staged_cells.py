@@ -11,7 +11,7 @@ from stratascope.errors import InputError
 from stratascope.progress import Done
 from stratascope.readers.inputs import Inputs
 from stratascope.readers.layout import Layout
-from stratascope.readers.platforms import CONTROLS
+from stratascope.readers.platforms import is_control
 from stratascope.readers.sources import Source, Values, compressed
 from stratascope.readers.transcripts import are_counts, normalised
 from stratascope.readers.values import decimal_mark, match_column
@@ -78,11 +78,15 @@ class CellReader:
             found = list(filter(None, own))
             return Field(" and ".join(found), tuple(position[column] for column in found), **more)  # type: ignore[arg-type]
 
+        def ids(*own: str, **more: object) -> Field:
+            known = source.head[list(own)].stack().astype(str)
+            return field(*own, went_through_floats=len(known) > 0 and known.str.fullmatch(r"\d+[.,]0").all(), **more)
+
         clinical, names = self.inputs.clinical, source.image_names
         if clinical is not None and layout.images and match_column(layout.images[0][0], clinical):
             names = {}  # the clinical table lists the images as the cells do
         # Without an image column a file is one image, or one image a patient.
-        images = [field(*way, renames=names) for way in layout.images] or [field(constant=source.name)]
+        images = [ids(*way, renames=names) for way in layout.images] or [field(constant=source.name)]
         is_numbered = layout.images and (layout.platform.numbers_images or source.numbers_images)
         return Fields(
             patient=field(layout.patient),
@@ -90,7 +94,7 @@ class CellReader:
             plane=field(layout.plane),
             samples=[*images, *images[-1:] * (self.ways - len(images))],
             batch=field(layout.batch),
-            cell_id=field(*layout.cell_id, joiner="_"),
+            cell_id=ids(*layout.cell_id, joiner="_"),
             cell_type=field(*layout.phenotypes.values(), phenotypes=tuple(layout.phenotypes))
             if layout.phenotypes
             else field(layout.cell_type, renames=source.type_names),
@@ -132,7 +136,7 @@ class CellReader:
             own = [Field(name, (position[name],) if name else (), is_call=name in layout.calls) for name in markers]
             fields = self._fields(source, layout, columns, own)
         wanted = set(chosen)
-        genes = [place for place, name in enumerate(held) if name in wanted or not CONTROLS.fullmatch(name)]
+        genes = [place for place, name in enumerate(held) if name in wanted or not is_control(name)]
         among_genes = np.searchsorted(genes, [number[name] for name in chosen])
         decimal = self._decimal(source, layout)
         owners = sorted({n for own in (fields.patient, fields.folder, *fields.samples) for n in own.positions})

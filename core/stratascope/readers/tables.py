@@ -24,7 +24,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from stratascope.errors import Ambiguous, InputError, some
 from stratascope.readers.limits import MAX_COLUMNS, MAX_WHOLE_VALUES, check_workbook, first_lines, refuse_over
-from stratascope.store.staging import MISSING_WORDS, Delimited
+from stratascope.store.staging import MISSING_WORDS, TOTAL_WORDS, Delimited
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -103,7 +103,8 @@ def _table(rows: Sequence[Sequence[Any]], file_name: str, first_line: int) -> pd
         if any(str(value).strip() for value in row[len(header) :]):
             raise InputError(f"Row {line} of '{file_name}' has {len(row)} values, but the header has {len(header)}.")
     padded = [[*row, *[""] * len(header)][: len(header)] for row in rows[1:]]
-    return as_text(pd.DataFrame(padded, columns=header)).dropna(how="all").reset_index(drop=True)
+    table = as_text(pd.DataFrame(padded, columns=header)).dropna(how="all").reset_index(drop=True)
+    return table.iloc[:-1] if len(table) and table.iat[-1, 0] in TOTAL_WORDS else table
 
 
 @dataclass(frozen=True)

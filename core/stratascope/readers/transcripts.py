@@ -14,7 +14,7 @@ from stratascope.readers.options import ImportOptions
 from stratascope.readers.platforms import COSMX, MERSCOPE, XENIUM, Platform
 from stratascope.readers.sources import Matrix, Piece, Source, Values, from_table_file
 from stratascope.readers.tables import reading
-from stratascope.readers.values import columns_like, need_column
+from stratascope.readers.values import columns_like, need_column, rough_numbers
 
 TOTAL_COUNTS = 10_000
 _CELLS_AT_ONCE = 20_000
@@ -35,9 +35,16 @@ def normalised(counts: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((np.log1p(counts.data * factor[cell]), counts.indices, counts.indptr), counts.shape)
 
 
+def _whole(ids: pd.Series) -> pd.Series:
+    """An id that a spreadsheet saved as 12.0 or 1.2E+01 is 12."""
+    ids = ids.str.replace(r"^(\d+)[.,]0$", r"\1", regex=True)
+    spelt = ids[ids.str.fullmatch(r"\d([.,]\d+)?[eE]\+?0?\d", na=False)]
+    return ids.mask(ids.index.isin(spelt.index), spelt.str.replace(",", ".").astype(float).map("{:.0f}".format))
+
+
 def _keys(table: pa.Table) -> pd.Index:
     """The columns joined. They stay text, since MERSCOPE's ids are longer than any integer."""
-    first, *others = (column.cast("string").to_pandas().str.strip() for column in table.columns)
+    first, *others = (_whole(column.cast("string").to_pandas().str.strip()) for column in table.columns)
     return pd.Index(first.str.cat(others, sep="_") if others else first)
 
 
@@ -67,7 +74,8 @@ def _joined(cells: Source, ids: list[str], genes: Sequence[str], counts: _Counts
 
 
 def _with_counts_table(cells: Source, counts: Source, ids: list[str], own_ids: list[str]) -> Source:
-    genes = counts.head.columns.difference([*own_ids, *columns_like(["cell", "unnamed[01]"], counts.head)], sort=False)
+    head = counts.head.drop(columns=[*own_ids, *columns_like(["cell", r"unnamed\d+"], counts.head)])
+    genes = head.columns[np.isfinite(rough_numbers(head)).any(axis=0) | head.empty]  # not a column of remarks
 
     def read() -> Iterator[tuple[pd.Index, Values]]:
         return ((_keys(rows), values) for rows, values in counts.split(own_ids, list(genes)))

@@ -69,8 +69,8 @@ def _tidy(texts: pd.Series) -> pd.Series:
     return texts.astype(object).str.replace(r"[\s']", "", regex=True).str.replace("\u2212", "-")
 
 
-def decimal_mark(texts: pd.Series, stated: str | None, file_name: str) -> str:
-    """'.' or ',', from the numbers that can be read in one way only."""
+def decimal_mark(texts: pd.Series, stated: str | None, file_name: str, may_group: str = ",") -> str:
+    """'.' or ',', from the numbers that can be read in one way only. `may_group` could also mark thousands."""
     if stated:
         return {"point": ".", "comma": ","}[stated]
     numbers = _tidy(texts.dropna().drop_duplicates())
@@ -80,9 +80,9 @@ def decimal_mark(texts: pd.Series, stated: str | None, file_name: str) -> str:
         votes[mark] = (fraction & ~numbers.str.fullmatch(_GROUPED.format(f"[{mark}]"))).sum()
     if any(votes.values()):
         return max(votes, key=votes.__getitem__)
-    if len(either := numbers[numbers.str.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}")]):
+    if len(either := numbers[numbers.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}[{may_group}]\d{{3}}")]):
         raise Ambiguous(
-            f"In '{file_name}', the comma in '{either.iloc[0]}' may mark decimals or thousands. What marks decimals?",
+            f"In '{file_name}', the mark in '{either.iloc[0]}' may mark decimals or thousands. What marks decimals?",
             setting="decimal",
             choices=["point", "comma"],
             option="--decimal point or --decimal comma",

@@ -10,12 +10,16 @@ from stratascope.errors import InputError, some
 from stratascope.store.cohort import Cohort
 from stratascope.store.database import Database, Writer, literal
 from stratascope.store.derived import CellClusters, Measurements
-from stratascope.store.staging import MISSING_SQL, Field, Rows, naming_the_file, number_types, open_rows, text_sql
-
-
-def _whole(column: str) -> str:
-    """An id that went through a column of floats ends in '.0'."""
-    return f"regexp_replace({column}, '[.,]0$', '')"
+from stratascope.store.staging import (
+    MISSING_SQL,
+    Field,
+    Rows,
+    naming_the_file,
+    number_types,
+    open_rows,
+    text_sql,
+    without_point,
+)
 
 
 def _attach(writer: Writer, database: Database, name: str) -> None:
@@ -111,7 +115,7 @@ class LabelStaging:
             "CREATE TABLE scratch.matched AS SELECT cell, min(c.sample) AS sample, min(c.cell_id) AS cell_id, "
             "min(label) AS label, max(label) AS other, count(*) AS rows FROM scratch.given g "
             "JOIN images i ON i.image = g.image AND i.patient IS NOT DISTINCT FROM g.patient "
-            f"JOIN cohort.cells c ON c.sample = i.sample AND {_whole('c.cell_id')} = {_whole('g.cell_id')} "
+            f"JOIN cohort.cells c ON c.sample = i.sample AND {without_point('c.cell_id')} = {without_point('g.cell_id')} "
             "GROUP BY cell"
         )
         clash = "SELECT sample, cell_id, label, other FROM scratch.matched WHERE label != other ORDER BY ALL LIMIT 1"

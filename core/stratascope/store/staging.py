@@ -19,6 +19,7 @@ from stratascope.store.sparse import LISTS
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "[not available]", "[not applicable]", "[unknown]")
 TRUE_WORDS = ("true", "yes", "pos", "positive")
 FALSE_WORDS = ("false", "no", "neg", "negative")
+TOTAL_WORDS = ("Total", "TOTAL", "total", "Grand Total")
 _CELLS_SORTED_AT_ONCE = 1_000_000
 _WIDE_CELLS_SORTED_AT_ONCE = 50_000
 MISSING_SQL = ", ".join(map(literal, MISSING_WORDS))
@@ -47,6 +48,7 @@ class Field:
     positions: tuple[int, ...] = ()
     constant: str | None = None
     is_call: bool = False
+    went_through_floats: bool = False  # so its ids end in ".0"
     joiner: str | None = None  # the texts are joined by this instead
     phenotypes: tuple[str, ...] = ()  # the columns are calls of these names, and the text lists the positive ones
     renames: Mapping[str, str] = field(default_factory=dict)
@@ -83,6 +85,11 @@ def _column_as_text(position: int, types: list[str]) -> str:
     return f"nullif(nullif(trim(c{position}::VARCHAR, ' \t\u00a0'), ''), '#N/A')"
 
 
+def without_point(text: str) -> str:
+    """SQL for an id without the '.0' that a column of floats gave it."""
+    return f"regexp_replace({text}, '[.,]0$', '')"
+
+
 def _positives(names: Iterable[str]) -> str:
     """A cell's type, from SQL that gives each name where the cell is positive for it."""
     return f"coalesce(nullif(concat_ws(' ', {', '.join(names)}), ''), 'Negative')"
@@ -90,14 +97,17 @@ def _positives(names: Iterable[str]) -> str:
 
 def _phenotype(text: str, name: str) -> str:
     yes, no = _listed((*TRUE_WORDS, "1")), _listed((*FALSE_WORDS, *MISSING_WORDS, "0", "other", "others"))
-    is_named = f"lower({text}) NOT IN ({no}) AND {text} NOT LIKE '%-'"
-    return f"CASE WHEN lower({text}) IN ({yes}) THEN {literal(name)} WHEN {is_named} THEN {text} END"
+    word = f"regexp_replace(lower({text}), '[.,]0*$', '')"
+    is_named = f"{word} NOT IN ({no}) AND {text} NOT LIKE '%-'"
+    return f"CASE WHEN {word} IN ({yes}) THEN {literal(name)} WHEN {is_named} THEN {text} END"
 
 
 def text_sql(field: Field, types: list[str]) -> str:
     """A field as text, NULL where blank."""
     if not (texts := [_column_as_text(position, types) for position in field.positions]):
         return "NULL::VARCHAR" if field.constant is None else literal(field.constant)
+    if field.went_through_floats:
+        texts = [*map(without_point, texts)]
     if field.phenotypes:
         return _positives(map(_phenotype, texts, field.phenotypes, strict=True))
     text = f" || {literal(field.joiner)} || ".join(texts) if field.joiner else f"coalesce({', '.join(texts)})"
@@ -230,6 +240,9 @@ class Staging:
                 f"if(isfinite(v{n}), v{n}, NULL)" for n in range(len(numbers))
             ]
             is_cell = f"regexp_matches(coalesce({text_sql(fields.row_kind, types)}, 'cell'), '(?i)cell|detection')"
+            for own in (fields.patient, fields.folder, *fields.samples, fields.cell_id):  # a spreadsheet's last row
+                if own.positions:
+                    is_cell += f" AND (c{own.positions[0]}::VARCHAR IN ({_listed(TOTAL_WORDS)})) IS NOT true"
             used = {position for field in (*texts, fields.x, fields.y) for position in field.positions}
             is_filled = " OR ".join(f"c{position} IS NOT NULL" for position in used)
             self.run(
