@@ -135,3 +135,11 @@ def test_phenotyping_and_gating_by_any_gene(study, expected):
     gene = next(name for name in expected if name not in study.workspace.cohort("c").panel)
     study.edit_types("c", gate=Gate(gene, 1, "High"))
     assert (study.table("c", "cells")["cell_type"] == "High").sum() == (expected[gene][:3000] >= 1).sum()
+
+
+def test_as_many_genes_as_the_limit(study, tmp_path):
+    names = [f"GENE{number}" for number in range(20_000)]
+    rows = [f"{cell},{cell**2},{'0,' * 19_999}{cell}\n" for cell in range(3)]
+    (tmp_path / "cells.csv").write_text("".join([f"x,y,{','.join(names)}\n", *rows]))
+    study.import_cohort("c", tmp_path / "cells.csv", options=ImportOptions(normalise="no"))
+    assert study.table("c", "cells")["GENE19999"].tolist() == [0, 1, 2]

@@ -38,6 +38,7 @@ _NAMES = {
     "output": ("output",),
     "feature": ("feature",),
 }
+_VALUES_AT_ONCE = 500_000
 _EMBEDDING = r"(emb(ed(ding)?)?|dim|latent|pc|z|e)?\d+"
 
 
@@ -92,7 +93,7 @@ def _frames(item: Any, options: ImportOptions) -> Iterator[pd.DataFrame]:
             opened = read_h5ad(path, backed="r") if path.suffix.lower() == ".h5ad" else pd.read_parquet(path)
         yield from _frames(opened, options)
     else:
-        yield read_table(path, encoding=options.encoding, sheet=options.sheet)
+        yield read_table(path, encoding=options.encoding, sheet=options.sheet, dtype="string[pyarrow]")
 
 
 class _Table:
@@ -109,8 +110,15 @@ class _Table:
     def numbers(self, columns: dict[str, str]) -> pd.DataFrame:
         """These columns under new names."""
         table = self.frame[list(columns.values())].set_axis(list(columns), axis=1)
+        first = table.head(1000).select_dtypes(exclude=["number", "bool"]).astype("string").astype(object)
+        decimal = decimal_mark(first.apply(present).stack(), self.options.decimal, self.name)
+        step = _VALUES_AT_ONCE // max(len(columns), 1) + 1
+        return pd.concat(
+            self._parsed(table[at : at + step].copy(), columns, decimal) for at in range(0, len(table), step)
+        )
+
+    def _parsed(self, table: pd.DataFrame, columns: dict[str, str], decimal: str) -> pd.DataFrame:
         texts = table.select_dtypes(exclude=["number", "bool"]).astype("string").astype(object).apply(present)
-        decimal = decimal_mark(texts.head(1000).stack(), self.options.decimal, self.name)
         for name, values in texts.items():
             table[name] = to_numbers(values, decimal)
             if len(unread := values[values.notna() & table[name].isna()]):

@@ -113,7 +113,7 @@ def _from_parquet(path: Path, options: ImportOptions) -> Source:
 
 def _from_text(path: Path, options: ImportOptions) -> Source:
     text = TextFile.inspect(path, options.encoding)
-    head = text.read(head_rows(text.columns))
+    head = next(text.pieces(head_rows(text.columns)))
 
     def rows(scratch: Path) -> Iterator[Rows]:
         with reading(path):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import filterfalse, islice
+from itertools import batched, chain, filterfalse, islice
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile
@@ -18,12 +18,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
+from pyarrow import compute as pc
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
 from stratascope.errors import Ambiguous, InputError, some
-from stratascope.readers.limits import MAX_COLUMNS, MAX_WHOLE_VALUES, check_workbook, first_lines, refuse_over
+from stratascope.readers.limits import (
+    MAX_COLUMNS,
+    MAX_LINE_CHARACTERS,
+    MAX_WHOLE_VALUES,
+    check_workbook,
+    first_lines,
+    refuse_over,
+)
 from stratascope.store.staging import MISSING_WORDS, TOTAL_WORDS, Delimited
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -32,8 +40,10 @@ TEXT = (".csv", ".tsv", ".txt", ".gz")
 _ENCODING_SAMPLE_BYTES = 4_000_000
 _HEADER_SEARCH_ROWS = 60
 _BLOCK_BYTES = 2**23
+_VALUES_A_PIECE = 1_000_000
 _VALUES_A_ROW = 5  # even an empty row costs as much memory as this many
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![\d.]*$)")
+csv.field_size_limit(MAX_LINE_CHARACTERS)  # under a wrong separator, a header of 20,000 genes is one field
 
 
 @contextmanager
@@ -149,19 +159,25 @@ class TextFile:
                 lines += block.count("\n")
                 refuse_over(lines * max(self.columns, _VALUES_A_ROW), max_values, "values", self.path.name)
 
-    def read(self, max_rows: int | None = None) -> pd.DataFrame:
+    def pieces(self, rows: int) -> Iterator[pd.DataFrame]:
+        """The table as text, that many lines at a time; always at least one piece."""
         with self.from_header() as file:
-            lines = first_lines(file, None, self.path.name)
-            rows = list(islice(csv.reader(lines, delimiter=self.separator, skipinitialspace=True), max_rows))
-        return _table(rows, self.path.name, self.lines_above_header + 1)
+            reader = csv.reader(
+                first_lines(file, None, self.path.name), delimiter=self.separator, skipinitialspace=True
+            )
+            header, line = next(reader), self.lines_above_header + 1
+            for piece in chain([list(islice(reader, rows))], batched(reader, rows, strict=False)):
+                yield _table([header, *piece], self.path.name, line)
+                line += rows
 
     def batches(
         self, header: Sequence[str], texts: Sequence[str], numbers: Sequence[str], decimal: str
     ) -> Iterator[tuple[pa.Table, np.ndarray]]:
         """A table of any width, in pieces: some columns as text, and others as [rows, numbers]."""
         missing = {spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title)} | {"NaN"}
+        block = int(np.clip(1200 * len(header), _BLOCK_BYTES, 3 * _BLOCK_BYTES))  # each column has a cost in each block
         read = arrow_csv.ReadOptions(
-            column_names=header, skip_rows=self.lines_above_header + 1, encoding=self.encoding, block_size=_BLOCK_BYTES
+            column_names=header, skip_rows=self.lines_above_header + 1, encoding=self.encoding, block_size=block
         )
         parse = arrow_csv.ParseOptions(
             delimiter=self.separator,
@@ -171,18 +187,20 @@ class TextFile:
             column_types=dict.fromkeys(texts, pa.string()) | dict.fromkeys(numbers, pa.float32()),
             include_columns=[*texts, *numbers],
             null_values=missing,
-            strings_can_be_null=True,
             decimal_point=decimal,
         )
         with reading(self.path), _open(self.path, "rb") as file:
             try:
-                for batch in arrow_csv.open_csv(file, read, parse, convert):
-                    values = np.empty((len(batch), 0), np.float32)
-                    if numbers and len(batch):
-                        tensor = batch.select(range(len(texts), batch.num_columns)).to_tensor(True, row_major=False)
-                        values = tensor.to_numpy()
-                    if len(batch):
-                        yield pa.Table.from_batches([batch.select(range(len(texts)))]), values
+                for batch in filter(len, arrow_csv.open_csv(file, read, parse, convert)):
+                    own = [
+                        pc.if_else(pc.equal(column, ""), None, column)
+                        for column in batch.select(range(len(texts))).columns
+                    ]
+                    values = batch.select(range(len(texts), batch.num_columns))
+                    matrix = (
+                        values.to_tensor(True, row_major=False).to_numpy() if numbers else np.empty((len(batch), 0))
+                    )
+                    yield pa.table(own, list(texts)), matrix
             except pa.ArrowInvalid as error:
                 named = re.sub(r"CSV column #(\d+)", lambda found: f"the column '{header[int(found[1])]}'", str(error))
                 raise pa.ArrowInvalid(named[:400]) from error
@@ -240,9 +258,14 @@ def check_parquet(path: Path, max_values: int = MAX_WHOLE_VALUES) -> None:
 
 
 def read_table(
-    path: Path, *, encoding: str | None = None, sheet: str | None = None, max_values: int = MAX_WHOLE_VALUES
+    path: Path,
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    max_values: int = MAX_WHOLE_VALUES,
+    dtype: str = "object",
 ) -> pd.DataFrame:
-    """A whole file as text. Ids stay as they were written."""
+    """A whole file as text. Ids stay as they were written. A large text file fits in memory as Arrow's strings."""
     with reading(path):
         if path.suffix.lower() in SPREADSHEETS:
             return _read_sheet(path, sheet, max_values)
@@ -250,7 +273,8 @@ def read_table(
             check_parquet(path, max_values)
             return as_text(parquet.read_table(path).to_pandas(ignore_metadata=True))
         (text := TextFile.inspect(path, encoding)).refuse_over(max_values)
-        return text.read()
+        pieces = text.pieces(_VALUES_A_PIECE // text.columns)
+        return pd.concat((piece.astype(dtype) for piece in pieces), ignore_index=True)
 
 
 def spreadsheet_safe(texts: pd.Series) -> pd.Series:

@@ -115,7 +115,8 @@ class LabelStaging:
             "CREATE TABLE scratch.matched AS SELECT cell, min(c.sample) AS sample, min(c.cell_id) AS cell_id, "
             "min(label) AS label, max(label) AS other, count(*) AS rows FROM scratch.given g "
             "JOIN images i ON i.image = g.image AND i.patient IS NOT DISTINCT FROM g.patient "
-            f"JOIN cohort.cells c ON c.sample = i.sample AND {without_point('c.cell_id')} = {without_point('g.cell_id')} "
+            f"JOIN cohort.cells c ON c.sample = i.sample "
+            f"AND {without_point('c.cell_id')} = {without_point('g.cell_id')} "
             "GROUP BY cell"
         )
         clash = "SELECT sample, cell_id, label, other FROM scratch.matched WHERE label != other ORDER BY ALL LIMIT 1"
