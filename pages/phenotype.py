@@ -44,7 +44,8 @@ def change(label: str, edit: Callable[[Workspace, str], list[str]], *, disabled:
 
 def start() -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        markers = st.multiselect("Cluster by", cohort.markers, placeholder="The known lineage markers", width=420)
+        usual = "The most variable markers" if cohort.is_wide else "The known lineage markers"
+        markers = st.multiselect("Cluster by", cohort.markers, placeholder=usual, width=420)
         with st.popover("Settings", icon=":material/tune:"):
             settings = settings_form(PhenotypeSettings, "phenotype", without=["markers"], columns=1)
         if st.button("Find cell types", type="secondary" if cohort.cell_types else "primary"):

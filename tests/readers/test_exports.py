@@ -133,12 +133,26 @@ def test_a_cosmx_slide_as_one_image_keeps_both_parts_of_an_id(study, tmp_path):
     assert (cells.iloc[:, 5:] % 1 == 0).all(axis=None)
 
 
-def test_counts_that_are_cut_short_are_refused(study, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "reason"), [("exprMat", "a position but no counts"), ("metadata", "counts in 's1_exprMat_file' but no")]
+)
+def test_cells_that_only_one_file_has_are_counted(study, tmp_path, name, reason):
     write_cosmx(tmp_path / "run", "s1")
-    counts = tmp_path / "run/s1_exprMat_file.csv"
-    counts.write_text("".join(counts.read_text().splitlines(keepends=True)[:-2]))
-    with pytest.raises(InputError, match="no counts for 2 of the cells"):
-        study.import_cohort("c", tmp_path / "run")
+    path = tmp_path / f"run/s1_{name}_file.csv"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-2]))
+    notes = study.import_cohort("c", tmp_path / "run")
+    assert "58 cells" in notes[0]
+    assert f"Left out 2 cells with {reason}" in " ".join(notes)
+
+
+def test_inner_folders_count_only_where_the_outer_has_no_cells(study, tmp_path):
+    write_cosmx(tmp_path / "run" / "raw", "s1")
+    (tmp_path / "run/slides.csv").write_text("slide,scanned\ns1,May\n")
+    assert "60 cells" in study.import_cohort("inner", tmp_path / "run")[0]
+    (tmp_path / "run/slides.csv").unlink()
+    for region in (1, 2):
+        (tmp_path / f"run/s1--roi{region}_cells.csv").write_text(f"x,y,CD3\n1,2,3\n4,{region},6\n")
+    assert "2 images and 4 cells" in study.import_cohort("outer", tmp_path / "run")[0]
 
 
 def test_a_zip_equals_its_folder(study, tmp_path):

@@ -8,6 +8,8 @@ from cohorts import QUICK
 from scipy import sparse
 from stratascope.api import Gate, ImportOptions, InputError, PhenotypeSettings, ShareOptions, Study
 from stratascope.readers import layout
+from stratascope.readers.cohort_import import count_cells
+from stratascope.readers.inputs import inspect_inputs
 from stratascope.simulate.wide_panels import PLANTED, simulate_transcripts
 from stratascope.stats.markers import marker_means
 
@@ -143,3 +145,9 @@ def test_as_many_genes_as_the_limit(study, tmp_path):
     (tmp_path / "cells.csv").write_text("".join([f"x,y,{','.join(names)}\n", *rows]))
     study.import_cohort("c", tmp_path / "cells.csv", options=ImportOptions(normalise="no"))
     assert study.table("c", "cells")["GENE19999"].tolist() == [0, 1, 2]
+
+
+def test_cells_are_counted_before_the_import(study, tmp_path):
+    as_table(CELLS[:600:2]).to_csv(tmp_path / "cells.csv", index=False)
+    groups = count_cells(study.workspace, inspect_inputs([tmp_path / "cells.csv"], None, ImportOptions()))
+    assert groups.set_index("patient")["cells"].to_dict() == {"P1": 150, "P2": 150}

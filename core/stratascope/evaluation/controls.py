@@ -24,7 +24,7 @@ from stratascope.progress import Done
 from stratascope.spatial.clustering import place
 from stratascope.spatial.importance import top_cells
 from stratascope.stats.metrics import Prediction, headline
-from stratascope.stats.regression import association
+from stratascope.stats.regression import association, cosines
 from stratascope.stats.significance import LEVEL, Test
 
 REMOVED_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5, 0.8)
@@ -77,11 +77,6 @@ def _crop(image: Image, corner: tuple[float, float]) -> np.ndarray:
     return ((offset >= 0) & (offset <= 0.5)).all(axis=1)
 
 
-def _correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The cosine of each pair of rows."""
-    return (first * second).sum(axis=1) / (np.linalg.norm(first, axis=1) * np.linalg.norm(second, axis=1) + 1e-12)
-
-
 def _type_agreement(part: Tissue, own: Sequence[np.ndarray], whole: Sequence[np.ndarray]) -> float:
     """The mean over patients of the correlation between the cell types of two choices of important cells."""
     if (types := len(part.features.types)) < 3:
@@ -91,7 +86,7 @@ def _type_agreement(part: Tissue, own: Sequence[np.ndarray], whole: Sequence[np.
         counts[:, patient] += [
             np.bincount(image.cell_type[c & (image.cell_type >= 0)], minlength=types) for c in choices
         ]
-    return float(_correlations(*(counts - counts.mean(axis=2, keepdims=True)))[counts[1].any(axis=1)].mean())
+    return float(cosines(*(counts - counts.mean(axis=2, keepdims=True)))[counts[1].any(axis=1)].mean())
 
 
 def crops(
@@ -121,7 +116,7 @@ def crops(
             }
         )
         if embedding is not None and cluster is not None and (own := cropped.embedding) is not None:
-            rows[-1]["embedding_cosine"] = _correlations(own, embedding[left]).mean()
+            rows[-1]["embedding_cosine"] = cosines(own, embedding[left]).mean()
             rows[-1]["same_cluster"] = (place(own, embedding, cluster, embedding)[0] == cluster[left]).mean()
     return pd.DataFrame(rows)
 

@@ -32,6 +32,8 @@ _BAR_BELOW = {
     "yanchor": "top",
     "exponentformat": "e",
 }
+_MOSTLY_ZERO = 0.7
+_RARE_COLOURS = [[0, "#E4E4E4"], [0.4, "#56B4E9"], [1, "#08306B"]]
 _IMPORTANCE_COLOURS = [[0, "#E4E4E4"], [0.35, "#F4B860"], [0.7, "#C8412D"], [1, "#4A0C3B"]]
 
 
@@ -175,6 +177,8 @@ def colour_scale(panel: Panel) -> dict[str, Any] | None:
         reach = np.quantile(np.abs(values), 0.995 if panel.kind == "signed" else 1) or 1  # a reason may be a few cells
         return {"colorscale": theme.DIVERGING, "cmin": -reach, "cmax": reach}
     colours = _IMPORTANCE_COLOURS if panel.kind == "importance" else theme.SEQUENTIAL
+    if panel.kind == "marker" and (values == 0).mean() >= _MOSTLY_ZERO:  # dark zeros would hide a rare gene
+        colours = _RARE_COLOURS
     top = np.quantile(values, 0.995)
     return {"colorscale": colours, "cmin": values.min(), "cmax": top if top > values.min() else values.max()}
 

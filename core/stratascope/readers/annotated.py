@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from stratascope.errors import Ambiguous, InputError, some
+from stratascope.readers.import_report import ImportReport
 from stratascope.readers.limits import MAX_CELLS, refuse_over
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.platforms import recognise
@@ -66,7 +67,7 @@ def _source(
     if placed is not None:
         obs, table = placed, replace(table, x="x", y="y")
 
-    def pieces(columns: Sequence[str]) -> Iterator[Piece]:
+    def pieces(columns: Sequence[str], _report: ImportReport) -> Iterator[Piece]:
         wanted = obs.set_axis(table.head.columns, axis=1)[list(columns)]
         with values() if values else nullcontext(np.empty((len(obs), 0))) as matrix:
             is_dense = getattr(matrix, "format", None) is None

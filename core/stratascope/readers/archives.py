@@ -36,7 +36,7 @@ def unpacked(path: Path, scratch: Path) -> Path:
     with reading(path), zipfile.ZipFile(path) as archive:
         refuse_over(len(archive.infolist()), MAX_ZIPPED_FILES, "files", path.name)
         members = {member: safe_parts(member.filename) for member in archive.infolist() if not member.is_dir()}
-        members = {member: parts for member, parts in members.items() if _is_needed(parts)}
+        members = {member: parts for member, parts in members.items() if _is_needed((folder.name, *parts))}
         if not members:
             raise InputError(f"'{path.name}' holds no table of cells.")
         folder.mkdir(parents=True)

@@ -135,7 +135,7 @@ class _Import:
     def write_cells(self) -> Clinical:
         inputs, layout, notes = self.inputs, self.inputs.layouts[0], self.report.notes
         self.report.leave_out_each("file", inputs.passed_over)
-        reader = CellReader(self.writer, inputs)
+        reader = CellReader(self.writer, inputs, self.report)
         staging = reader.read(stage(self.progress, "Reading the cells", 0, 0.6))
         if reader.variation.constant and inputs.options.markers is None:
             raise _HasClinicalColumns(*reader.variation.constant)
@@ -195,7 +195,7 @@ def _is_measured(low: pd.Series, high: pd.Series) -> bool:
 def count_cells(workspace: Workspace, inputs: Inputs) -> pd.DataFrame:
     """The groups that `Roster.match` takes, to tell what an import would keep. No marker is parsed."""
     with scratch_in(workspace.folder) as scratch, writer_in(scratch) as writer:
-        return CellReader(writer, inputs, with_markers=False).read().groups()
+        return CellReader(writer, inputs, ImportReport(), with_markers=False).read().groups()
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,14 +38,19 @@ _KINDS = (
     "cytoring",
     "uncompensated",
 )
-_KIND = re.compile(rf"(?i)(?P<image>.*?)(?P<segmenter>--.*?)?(?:^|_)(?P<kind>{'|'.join(_KINDS)})(?:mask)?")
+_SEGMENTERS = "unmicst|ilastik|mesmer|cellpose|cypository|stardist"  # MCMICRO's
+_KIND = re.compile(
+    rf"(?i)(?P<image>.*?)(?P<segmenter>--(?:{_SEGMENTERS}).*?)?(?:^|_)(?P<kind>{'|'.join(_KINDS)})(?:mask)?"
+)
 
 
 def _tables_in(folder: Path) -> list[Path]:
     return [
         path
         for path in sorted(folder.iterdir())
-        if path.suffix.lower() in (*ENDINGS, ".zarr") and not _NOT_CELLS.search(path.name)
+        if path.suffix.lower() in (*ENDINGS, ".zarr")
+        and not _NOT_CELLS.search(path.name)
+        and (path.suffix.lower() != ".h5" or _counts_token(path))
     ]
 
 
@@ -59,29 +65,35 @@ def _cells_of(counts: Path, token: str) -> Path | None:
     return next((path for path in _tables_in(counts.parent) if stem(path).lower() == wanted), None)
 
 
-def _counts_of(cells: Path) -> Path | None:
-    if not any(own in cells.name.lower() for _, own, _ in PAIRS.values()):
-        return None
-    beside = ((path, _counts_token(path)) for path in _tables_in(cells.parent))
-    return next((path for path, token in beside if token and stem(_cells_of(path, token) or path) == stem(cells)), None)
+def _counts_in(folder: Path) -> dict[str, Path]:
+    """Each file of counts, by the stem of its cells' table."""
+    tokens = {path: _counts_token(path) for path in _tables_in(folder)}
+    return {stem(cells): path for path, token in tokens.items() if token and (cells := _cells_of(path, token))}
 
 
-def _found_in(folder: Path) -> tuple[list[Path], bool]:
-    """The files that may hold cells, and whether a platform laid them out. If one did, other tables are not cells."""
+def _has_cells(columns: Sequence[str], options: ImportOptions) -> bool:
+    has_position = any(map(names_a_position, columns)) or match_column(options.x or "x", columns)
+    return bool(has_position) or recognise(columns) is not PLAIN
+
+
+def _is_table_of_cells(path: Path, options: ImportOptions) -> bool:
+    with suppress(InputError):
+        return path.suffix.lower() in (".h5ad", ".zarr") or _has_cells(
+            list(from_table_file(path, options).head), options
+        )
+    return False
+
+
+def _found_in(folder: Path, options: ImportOptions) -> list[Path]:
+    """The tables of a folder that has cells; else those of the folders within it that have."""
     if own := next((folder / name for name in _TABLE_FOLDERS if (folder / name).is_dir()), None):
-        return _tables_in(own), True
-    here = _tables_in(folder)
-    if counts := list(filter(_counts_token, here)):
-        return counts, True
-    inner = [
-        _found_in(path)
-        for path in sorted(folder.iterdir())
-        if path.is_dir() and not path.is_symlink() and path not in here and not _NOT_CELLS.search(path.name)
-    ]
-    if laid_out := [file for files, is_laid_out in inner if is_laid_out for file in files]:
-        return laid_out, True
-    here = [path for path in here if path.suffix.lower() != ".h5"]
-    return here or [file for files, _ in inner for file in files], False
+        return _tables_in(own)
+    if counts := list(filter(_counts_token, here := _tables_in(folder))):
+        return counts
+    if any(_is_table_of_cells(path, options) for path in here):
+        return here
+    inner = (path for path in sorted(folder.iterdir()) if path.is_dir() and not path.is_symlink())
+    return [file for path in inner if not _NOT_CELLS.search(path.name) for file in _found_in(path, options)]
 
 
 def _without_repeats(files: list[Path], in_folder: set[Path]) -> list[Path]:
@@ -192,7 +204,7 @@ def _of_one_name(opened: dict[Path, Source], options: ImportOptions) -> Iterator
         yield path, replace(source, name=f"{folder}/{source.name}", folder=folder) if len(opened) > 1 else source
 
 
-def _files(paths: Sequence[Path], clinical: Path | None) -> tuple[list[Path], set[Path]]:
+def _files(paths: Sequence[Path], clinical: Path | None, options: ImportOptions) -> tuple[list[Path], set[Path]]:
     """Every file, and those that were found in folders."""
     files, in_folder = dict[Path, Path](), set[Path]()
     for path in paths:
@@ -200,7 +212,8 @@ def _files(paths: Sequence[Path], clinical: Path | None) -> tuple[list[Path], se
             raise InputError(f"There is no file or folder '{path}'.")
         found = [path]
         if path.is_dir() and path.suffix.lower() != ".zarr":
-            found = [file for file in _found_in(path)[0] if not (clinical and file.resolve() == clinical.resolve())]
+            found = _found_in(path, options) or _tables_in(path)
+            found = [file for file in found if not (clinical and file.resolve() == clinical.resolve())]
             if not found:
                 raise InputError(f"The folder '{path}' holds no table of cells.")
             in_folder.update(found)
@@ -208,7 +221,8 @@ def _files(paths: Sequence[Path], clinical: Path | None) -> tuple[list[Path], se
             if file.resolve() in files:
                 raise InputError(f"The file '{file}' is given twice. Give it once.")
             files[file.resolve()] = file
-    return list(dict.fromkeys(_counts_of(file) or file for file in files.values())), in_folder
+    counts = {folder: _counts_in(folder) for folder in {file.parent for file in files.values()}}
+    return list(dict.fromkeys(counts[file.parent].get(stem(file), file) for file in files.values())), in_folder
 
 
 def open_sources(
@@ -220,17 +234,17 @@ def open_sources(
         for number, item in enumerate(inputs, 1)
         if not isinstance(item, str | Path)
     ]
-    files, in_folder = _files([Path(item) for item in inputs if isinstance(item, str | Path)], clinical)
+    files, in_folder = _files([Path(item) for item in inputs if isinstance(item, str | Path)], clinical, options)
     kept, by_name = _without_repeats(files, in_folder), dict[str, dict[Path, Source]]()
-    passed = {path.name: "another file has the same cells" for path in files if path not in kept}
+    passed = {path.name: "another file has the same cells" for path in sorted(set(files).difference(kept))}
     for path in kept:
         source = _open(path, options)
         by_name.setdefault(source.name, {})[path] = source
     opened = dict(pair for alike in by_name.values() for pair in _of_one_name(alike, options))
-    known = {path for path, source in opened.items() if recognise(list(source.head)) is not PLAIN}
+    has_platform = any(recognise(list(source.head)) is not PLAIN for source in opened.values())
     for path, source in opened.items():
         # Beside a platform's tables lie lists of its images, channels and settings.
-        if known and path not in known and not (source.markers or any(map(names_a_position, source.head))):
+        if has_platform and not (source.markers or _has_cells(list(source.head), options)):
             passed[path.name] = "no table of cells"
         else:
             sources.append(source)

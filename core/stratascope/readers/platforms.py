@@ -219,7 +219,11 @@ ARK = Platform(
     may_be_markers=_ark_channels,
 )
 STEINBOCK = Platform(
-    name="steinbock", signs=["object|image", "centroid0", "centroid1"], x=["centroid1"], y=["centroid0"]
+    name="steinbock",
+    signs=["object|image|label", "centroid0", "centroid1"],
+    cell_id=[*CELL_ID_NAMES, "label"],
+    x=["centroid1"],
+    y=["centroid0"],
 )
 MCMICRO = Platform(name="MCMICRO", signs=["cellid", "xcentroid", "ycentroid"], x=["xcentroid"], y=["ycentroid"])
 PLAIN = Platform()

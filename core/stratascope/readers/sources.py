@@ -12,6 +12,7 @@ from pyarrow import parquet
 from scipy import sparse
 
 from stratascope.errors import InputError
+from stratascope.readers.import_report import ImportReport
 from stratascope.readers.limits import MAX_CELLS, MAX_COLUMNS, MAX_FILE_BYTES, refuse_over
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TextFile, as_text, read_table, reading
@@ -29,7 +30,7 @@ type Piece = tuple[pa.Table, Values]  # some columns of some cells, and their va
 class Matrix:
     """Markers that lie beside a source's table."""
 
-    pieces: Callable[[Sequence[str]], Iterator[Piece]]  # given the table's columns that are wanted
+    pieces: Callable[[Sequence[str], ImportReport], Iterator[Piece]]  # given the table's columns that are wanted
     is_transcripts: bool = False
 
 

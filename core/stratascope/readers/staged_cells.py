@@ -9,6 +9,7 @@ from scipy import sparse
 
 from stratascope.errors import InputError
 from stratascope.progress import Done
+from stratascope.readers.import_report import ImportReport
 from stratascope.readers.inputs import Inputs
 from stratascope.readers.layout import Layout
 from stratascope.readers.platforms import is_control
@@ -42,8 +43,9 @@ class _Variation:
 
 
 class CellReader:
-    def __init__(self, writer: Writer, inputs: Inputs, *, with_markers: bool = True) -> None:
+    def __init__(self, writer: Writer, inputs: Inputs, report: ImportReport, *, with_markers: bool = True) -> None:
         self.inputs, self.with_markers, self.scratch = inputs, with_markers, writer.scratch
+        self.report = report
         self.ways = max(1, *(len(layout.images) for layout in inputs.layouts))
         markers = len(inputs.markers[0]) if with_markers else 0
         self.staging = Staging(writer, self.ways, markers, is_wide=with_markers and inputs.is_wide)
@@ -58,6 +60,10 @@ class CellReader:
                 continue
             if markers and (source.matrix or inputs.is_wide or inputs.options.normalise == "yes"):
                 self._read_matrix(source, layout, list(markers.values()))
+            elif inputs.is_wide and source.matrix is None:  # the store would parse every column
+                fields, decimal = self._fields(source, layout, layout.roles, []), self._decimal(source, layout)
+                for table, _ in source.split(layout.roles, []):
+                    self.staging.add(table, fields, decimal, source.name)
             else:
                 self._read_table(source, layout, list(markers.values()))
             done((number + 1) / len(inputs.sources))
@@ -140,7 +146,7 @@ class CellReader:
         among_genes = np.searchsorted(genes, [number[name] for name in chosen])
         decimal = self._decimal(source, layout)
         owners = sorted({n for own in (fields.patient, fields.folder, *fields.samples) for n in own.positions})
-        for table, raw in source.matrix.pieces(columns) if source.matrix else source.split(columns, held):
+        for table, raw in source.matrix.pieces(columns, self.report) if source.matrix else source.split(columns, held):
             if source.matrix is None:
                 self.variation.add(table.select(owners).to_pandas(ignore_metadata=True), np.asarray(raw), held)
             values = _columns(self._scaled(source, _columns(raw, genes)), among_genes)

@@ -1,5 +1,6 @@
 """Platforms that keep counts in one file, and the cells' positions in another."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow as pa
 from scipy import sparse
 
 from stratascope.errors import InputError, some
+from stratascope.readers.import_report import ImportReport
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.platforms import COSMX, MERSCOPE, XENIUM, Platform
 from stratascope.readers.sources import Matrix, Piece, Source, Values, from_table_file
@@ -18,6 +20,7 @@ from stratascope.readers.values import columns_like, need_column, rough_numbers
 
 TOTAL_COUNTS = 10_000
 _CELLS_AT_ONCE = 20_000
+_BACKGROUND = re.compile(r"\d+_0")  # CosMx's cell 0 of each field, which has no position
 
 type _Counts = Callable[[], Iterator[tuple[pd.Index, Values]]]  # some cells' keys, and their counts
 
@@ -49,26 +52,28 @@ def _keys(table: pa.Table) -> pd.Index:
 
 
 def _joined(cells: Source, ids: list[str], genes: Sequence[str], counts: _Counts, file_name: str) -> Source:
-    """Counts that have no position belong to no cell."""
     if len(set(genes)) < len(genes):
         raise InputError(f"'{file_name}' names a gene twice: {some(pd.Index(genes)[pd.Index(genes).duplicated()])}.")
 
-    def pieces(columns: Sequence[str]) -> Iterator[Piece]:
+    def pieces(columns: Sequence[str], report: ImportReport) -> Iterator[Piece]:
         wanted = list(dict.fromkeys([*columns, *ids]))
         table = pa.concat_tables(rows.rename_columns(wanted) for rows, _ in cells.split(wanted, []))
         table = table.filter(table[ids[-1]].is_valid())
         listed, is_counted = _keys(table.select(ids)), np.zeros(len(table), bool)
         if listed.has_duplicates:
             raise InputError(f"'{cells.name}' lists the cell {some(listed[listed.duplicated()])} twice.")
+        unplaced = 0
         for keys, values in counts():
             rows = listed.get_indexer(keys)
             is_counted[rows[rows >= 0]] = True
+            unplaced += sum(not _BACKGROUND.fullmatch(key) for key in keys[rows < 0].dropna())
             yield table.select(columns).take(rows[rows >= 0]), values[rows >= 0]
-        if not is_counted.all():
+        if not is_counted.any():
             raise InputError(
-                f"'{file_name}' has no counts for {(~is_counted).sum():,} of the cells that have a position, such as "
-                f"{some(listed[~is_counted], 3)}. The two files must be whole, and of the same segmentation."
+                f"'{file_name}' has counts for none of the cells of '{cells.name}', such as {some(listed, 3)}."
             )
+        report.leave_out_count(unplaced, "cell", f"counts in '{file_name}' but no position")
+        report.leave_out_count(int((~is_counted).sum()), "cell", f"a position but no counts in '{file_name}'")
 
     return replace(cells, markers=list(genes), matrix=Matrix(pieces, is_transcripts=True))
 
@@ -84,7 +89,6 @@ def _with_counts_table(cells: Source, counts: Source, ids: list[str], own_ids: l
 
 
 def _cosmx(cells: Source, path: Path, options: ImportOptions) -> Source:
-    """Cell 0 of each field holds the background, and has no position."""
     counts = from_table_file(path, options)
     ids, own_ids = (
         [need_column(column, source.head, f"'{source.name}'") for column in ("fov", "cell_ID")]

@@ -12,6 +12,7 @@ from stratascope.data.graph import Graph
 from stratascope.data.tissue import in_chunks
 from stratascope.spatial.zones import ZONES, zones
 from stratascope.stats.markers import type_shares
+from stratascope.stats.regression import cosines
 from stratascope.store.run import Run
 
 CANDIDATE_REGIONS = 24
@@ -34,10 +35,6 @@ def important_against_all(profiles: pd.DataFrame, names: Sequence[str]) -> pd.Da
     return mean_over_patients({"Important cells": important[order], "All cells": every.loc[important.index, order]})
 
 
-def _cosines(rows: pd.DataFrame, direction: pd.Series) -> pd.Series:
-    return rows @ direction / (np.linalg.norm(rows, axis=1) * np.linalg.norm(direction) + 1e-12)
-
-
 def _typicality(run: Run, regions: pd.DataFrame) -> np.ndarray:
     """For one group's regions: how far each departs from these samples' tissue in the way their important cells do."""
     columns = ["cell_type"] if run.cohort.cell_types else [*map(run.cohort.marker_column, run.cohort.panel)]
@@ -56,9 +53,8 @@ def _typicality(run: Run, regions: pd.DataFrame) -> np.ndarray:
         mean_of_samples(places.size()),
         mean_of_samples(places.size().drop(0, level="region", errors="ignore")),
     )
-    return _cosines(
-        make_up.loc[pd.MultiIndex.from_frame(regions[["sample", "region"]])] - usual, important - usual
-    ).to_numpy()
+    own = make_up.loc[pd.MultiIndex.from_frame(regions[["sample", "region"]])]
+    return cosines((own - usual).to_numpy(), (important - usual).to_numpy())
 
 
 def typical_regions(run: Run, groups: pd.Series, count: int) -> pd.DataFrame:

@@ -94,3 +94,8 @@ def fit_sparse(design: np.ndarray, outcome: Outcome) -> np.ndarray:
         residual = -outcome.loss(chosen @ weights + intercept)[1]
         unexplained = design - chosen @ np.linalg.lstsq(chosen, design)[0]
     return effects @ weights
+
+
+def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Along the last axis."""
+    return (first * second).sum(axis=-1) / (np.linalg.norm(first, axis=-1) * np.linalg.norm(second, axis=-1) + 1e-12)

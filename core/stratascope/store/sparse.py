@@ -61,7 +61,7 @@ class MarkerSums:
             sums = np.bincount(slot, known, len(names) * markers).reshape(shape)
             missing = np.bincount(slot[is_missing], minlength=sums.size).reshape(shape)
             for name, size, *own in zip(names, np.bincount(group), sums, missing, strict=True):
-                cells[name] += size
+                cells[name] += int(size)
                 totals[name] += own
         order = sorted(totals)
         groups = pd.DataFrame(order, columns=keys).assign(cells=np.array([cells[name] for name in order], int))

@@ -44,5 +44,5 @@ def show_preview(inputs: Inputs, options: ImportOptions, files: str) -> None:
     if kept is not None:
         counts += [counted(kept["sample"].nunique(), "image"), counted(int(kept["cells"].sum()), "cell")]
     with st.container(border=True, key="preview"):
-        st.markdown(f"**This will import {', '.join(counts)}.**")
-        st.markdown("\n".join(f"- {plain(note)}" for note in clinical.notes + report.notes))
+        notes = "".join(f"\n- {plain(note)}" for note in clinical.notes + report.notes)
+        st.markdown(f"**This will import {', '.join(counts)}.**\n{notes}")

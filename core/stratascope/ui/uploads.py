@@ -11,6 +11,7 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from stratascope.readers.archives import is_zip, safe_parts, unpacked
+from stratascope.readers.exports import ENDINGS
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT
 from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE
 from stratascope.ui.access import may_change
@@ -42,7 +43,9 @@ def _saved(uploads: list[UploadedFile], key: str) -> list[Path]:
 def pick_cells(help: str) -> list[Path]:
     """Files and folders of cells. A zip becomes a folder."""
     if st.toggle("Upload a whole folder", key="whole-folder"):
-        uploads = st.file_uploader("Cells", accept_multiple_files="directory", key="upload-folder", help=help)
+        uploads = st.file_uploader(
+            "Cells", list(ENDINGS), accept_multiple_files="directory", key="upload-folder", help=help
+        )
         saved = zip(_saved(uploads, "folder"), uploads, strict=True)
         return sorted({path.parents[max(len(safe_parts(upload.name)) - 2, 0)] for path, upload in saved})
     paths = pick_files("Cells", "cells", many=True, folders=True, endings=(*_ENDINGS, ".h5", ".zip"), help=help)

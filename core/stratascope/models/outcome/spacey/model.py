@@ -51,16 +51,18 @@ class SpaCEy(OutcomeModel[TrainSettings], Explainer):
         return dict(zip(("measurements", *PARTS), (weights / weights.sum()).tolist(), strict=True))
 
     def score(self, tissue: Tissue) -> Scores:
-        graph = self.blend.score(tissue)
-        if self.measured is None:
-            return graph
-        measured, share = self.measured.score(tissue), self.shares["network"]
-        score = graph.score + self.measured_weight * measured.score
-        without = (score - self.blend.part_weight[-1] * graph.parts["network"]) / (1 - share)
+        graph, share = self.blend.score(tissue), self.shares["network"]
+        measured = self.measured.score(tissue) if self.measured else None
+        score = graph.score + (self.measured_weight * measured.score if measured else 0)
+        parts = {"measurements": measured.score} if measured else {}
+        if not self.settings.network_only:
+            parts["without network"] = (score - self.blend.part_weight[-1] * graph.parts["network"]) / (1 - share)
+        if measured is None:
+            return replace(graph, parts=parts | dict(graph.parts))
         return replace(
             graph,
             score=score,
-            parts={"measurements": measured.score, "without network": without, **graph.parts},
+            parts=parts | dict(graph.parts),
             embedding=np.c_[
                 measured.embedding * np.sqrt(1 - share), graph.embedding * np.sqrt(share) * self.embedding_scale
             ],
