@@ -330,12 +330,18 @@ class Study:
         return findings(self.workspace.any_run(cohort, run))
 
     def add_images(
-        self, cohort: str, paths: str | Path | Sequence[str | Path], *, scale: float = 1, sample: str | None = None
+        self,
+        cohort: str,
+        paths: str | Path | Sequence[str | Path],
+        *,
+        scale: float = 1,
+        sample: str | None = None,
+        channels: Sequence[str] = (),
     ) -> list[str]:
         """Images to draw under the cells, named as their samples. `scale` is a pixel's width in the cells' units."""
         from stratascope.readers.underlay_import import add_images
 
-        return add_images(self.workspace.cohort(cohort), _as_paths(paths), scale, sample)
+        return add_images(self.workspace.cohort(cohort), _as_paths(paths), scale, sample, channels)
 
     def report(
         self, cohort: str, to: str | Path, options: ShareOptions | None = None, *, run: str | None = None

@@ -202,3 +202,14 @@ def test_string_is_downloaded_and_read_by_symbol(tmp_path, monkeypatch):
         links = genesets.download_string(tmp_path / "kept")
         server.shutdown()
     assert genesets.read_string(links).to_numpy().tolist() == [["ARF5", "ACAP1", 765]]
+
+
+@pytest.mark.parametrize("kind", ["links.detailed", "physical.links"])
+def test_strings_other_downloads_share_its_file_of_names(tmp_path, kind):
+    links = tmp_path / f"9606.protein.{kind}.v12.0.txt"
+    links.write_text("protein1 protein2 coexpression combined_score\n9606.ENSP1 9606.ENSP2 12 765\n")
+    with pytest.raises(InputError, match=r"protein\.info file beside it"):
+        genesets.read_string(links)
+    names = "#string_protein_id\tpreferred_name\n9606.ENSP1\tARF5\n9606.ENSP2\tNA\n"
+    (tmp_path / "9606.protein.info.v12.0.txt.gz").write_bytes(gzip.compress(names.encode()))
+    assert genesets.read_string(links).to_numpy().tolist() == [["ARF5", "NA", 765]]

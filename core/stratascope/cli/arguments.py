@@ -233,6 +233,7 @@ def parser(argv: Sequence[str] = ()) -> ArgumentParser:
     add("paths", nargs="+", metavar="IMAGE", help="or folders of them, named as their samples")
     add("--scale", type=float, default=1, metavar="N", help="the width of a pixel, in the cells' units (1)")
     add("--sample", metavar="ID", help="of one image that has another name")
+    add("--channels", type=_names, metavar="A,B,C", help="of a stack, by name or number: red, green and blue")
     report = command("report", "write the findings and a run's views as one HTML file", cohort=True, run=True)
     pack = command("pack", "write a cohort, its screens and its runs as one file", cohort=True)
     for sender in (report, pack):

@@ -194,7 +194,13 @@ def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
         case "enrichment":
             return study.enrichment(arguments.cohort, run=arguments.run)
         case "add-images":
-            return study.add_images(arguments.cohort, arguments.paths, scale=arguments.scale, sample=arguments.sample)
+            return study.add_images(
+                arguments.cohort,
+                arguments.paths,
+                scale=arguments.scale,
+                sample=arguments.sample,
+                channels=arguments.channels or (),
+            )
         case "report":
             notes = study.report(arguments.cohort, arguments.to, _given(ShareOptions, arguments), run=arguments.run)
             return [f"Wrote {arguments.to}.", *notes]

@@ -1,5 +1,6 @@
-"""H&E images. Whole slides are read by tile; other images are held whole."""
+"""8-bit colour images. Whole slides are read by tile, and others are held whole. `stacks` makes one of any image."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +10,17 @@ from scipy.ndimage import uniform_filter
 
 from stratascope.errors import InputError
 
-IMAGES = (".svs", ".tif", ".tiff", ".ndpi", ".png", ".jpg", ".jpeg")
+TIFFS = (".tif", ".tiff", ".qptiff", ".btf", ".tf8")
+IMAGES = (*TIFFS, ".svs", ".ndpi", ".png", ".jpg", ".jpeg")
 MAX_UNTILED_PIXELS = 1_000_000_000
 THUMBNAIL_PIXELS = 1400
 _MIN_SATURATION = 18  # of 255: glass is grey, and so is a black mask
 Image.MAX_IMAGE_PIXELS = MAX_UNTILED_PIXELS // 2  # Pillow refuses at twice this
+
+
+def image_name(name: str) -> str:
+    """A file's name without its endings."""
+    return re.sub(r"(?i)\.ome$", "", name.rpartition(".")[0] if name.casefold().endswith(IMAGES) else name)
 
 
 class Slide:
@@ -37,17 +44,21 @@ class Slide:
         return not isinstance(self.slide, openslide.ImageSlide)
 
     @property
+    def has_levels(self) -> bool:
+        return self.slide.level_count > 1
+
+    @property
     def microns_per_pixel(self) -> float | None:
         """As the scanner recorded it. Plain TIFFs often hold a printing resolution, which is far coarser."""
         recorded = float(self.slide.properties.get(openslide.PROPERTY_NAME_MPP_X, 0))
         return recorded if 0 < recorded < 20 else None
 
-    def thumbnail(self) -> Image.Image:
+    def thumbnail(self, side: int = THUMBNAIL_PIXELS) -> Image.Image:
         if self.is_tiled:
-            return self.slide.get_thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS)).convert("RGB")
+            return self.slide.get_thumbnail((side, side)).convert("RGB")
         try:
             with Image.open(self.path) as image:  # Pillow shrinks a JPEG as it decodes it
-                image.thumbnail((THUMBNAIL_PIXELS, THUMBNAIL_PIXELS))
+                image.thumbnail((side, side))
                 return image.convert("RGB")
         except OSError as error:
             raise InputError(f"Cannot read the image '{self.path.name}': {error}.") from error

@@ -3,9 +3,10 @@
 import csv
 import json
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from stratascope.readers.tables import TextFile, read_table, reading
 from stratascope.readers.values import columns_like, decimal_mark, to_numbers
 
 _POSITION_COLUMNS = ["barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"]
+_SPOT_MICRONS = 60  # Space Ranger draws its 55 µm spots from 55 to 65 µm wide, by version
 _VISIUM_MICRONS = (50, 50 * np.sqrt(3))  # a step in array_col, and in array_row
 
 
@@ -32,6 +34,7 @@ class Positions:
     microns_per_pixel: float | None = None  # at full resolution
     image: Path | np.ndarray | None = None
     image_scale: float = 1
+    rough_microns: float | None = None  # the same, if the spots are as wide as Visium's
 
 
 def _numbers(table: pd.DataFrame, columns: list[str], path: Path) -> np.ndarray:
@@ -44,15 +47,28 @@ def _numbers(table: pd.DataFrame, columns: list[str], path: Path) -> np.ndarray:
     return numbers.to_numpy()
 
 
+def _on_tissue(table: pd.DataFrame, xy: pd.DataFrame, scales: Mapping[str, Any]) -> Positions:
+    """`table` has any of Space Ranger's columns for these spots."""
+    microns, diameter = scales.get("microns_per_pixel"), scales.get("spot_diameter_fullres")
+    if not microns and {"array_col", "array_row"} <= set(table):
+        # The spots' spacing gives the scale; their diameter in the file is for display, and changed between versions.
+        steps = table[["array_col", "array_row"]].astype(float)[xy.notna().all(axis=1).to_numpy()] * _VISIUM_MICRONS
+        microns = np.nan_to_num(np.sqrt(steps.var().sum() / (xy.var().sum() or np.nan))) or None
+    is_inside = table["in_tissue"].astype(float).to_numpy() == 1 if "in_tissue" in table else slice(None)
+    return Positions(xy[is_inside], microns, rough_microns=_SPOT_MICRONS / diameter if diameter else None)
+
+
 def _space_ranger_positions(path: Path) -> Positions:
     with reading(path):
-        headerless = {"names": _POSITION_COLUMNS} if "_list" in path.name else {}  # Space Ranger 1
-        table = pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path, **headerless)
+        if path.suffix == ".parquet":
+            table = pd.read_parquet(path)
+        else:  # Space Ranger 1 writes no header, and files get renamed for tools that expect the other
+            table = pd.read_csv(path, names=_POSITION_COLUMNS, dtype=str, sep=TextFile.inspect(path, None).separator)
+            table = table[table["in_tissue"].str.strip().str.isdecimal().eq(True)].set_index("barcode")
+            table = table.apply(pd.to_numeric, errors="coerce").reset_index()
         scales = json.loads(path.with_name("scalefactors_json.json").read_text("utf-8"))
         xy = table.set_index("barcode")[["pxl_col_in_fullres", "pxl_row_in_fullres"]].set_axis(["x", "y"], axis=1)
-        # The spots' spacing gives the scale; their diameter in the file is for display, and changed between versions.
-        spacing = np.sqrt((table[["array_col", "array_row"]] * _VISIUM_MICRONS).var().sum() / xy.var().sum())
-        found = Positions(xy[table["in_tissue"].to_numpy() == 1], scales.get("microns_per_pixel", spacing))
+        found = _on_tissue(table, xy, scales)
         for kind in ("hires", "lowres"):
             if (image := path.with_name(f"tissue_{kind}_image.png")).exists():
                 return replace(found, image=image, image_scale=scales[f"tissue_{kind}_scalef"])
@@ -142,22 +158,42 @@ def space_ranger_files(folder: Path) -> tuple[Path, Path]:
     return counts, folder / "spatial"
 
 
+def _symbols(var: pd.DataFrame) -> pd.Index:
+    """Where genes go by their Ensembl ids, a column usually has their symbols."""
+    columns = columns_like(["featurename|(gene|hgnc)?symbols?|genenames?"], map(str, var))
+    if not columns or not var.index.astype(str).str.match(r"ENS[A-Z]*G\d").any():
+        return var.index
+    return pd.Index(var[columns[0]].astype(object).fillna(var.index.to_series()))
+
+
+def _rawest(data: Any) -> Counts:
+    """The first of `layers['counts']`, X and `.raw` that holds counts; or else that is not scaled."""
+    held = [
+        (data.layers.get("counts"), data.var),
+        (data.X, data.var),
+        *([(data.raw.X, data.raw.var)] if data.raw else []),
+    ]
+    found = [
+        Counts(sparse.csr_array(values), data.obs_names, _symbols(var)) for values, var in held if values is not None
+    ]
+    return min(found, key=lambda counts: ((counts.values.data % 1).any(), (counts.values.data < 0).any()))
+
+
 def read_h5ad_section(path: Path) -> tuple[Counts, Positions]:
-    """One section, laid out as scanpy and squidpy do. Raw counts in `layers['counts']` come before X."""
+    """One section, laid out as scanpy and squidpy do."""
     from anndata import read_h5ad
 
     with reading(path):
         data = read_h5ad(path)
     libraries = [entry for entry in data.uns.get("spatial", {}).values() if isinstance(entry, dict)]
-    if "spatial" not in data.obsm or len(libraries) > 1:
-        raise InputError(f"'{path.name}' must hold one section, with its positions in obsm['spatial'].")
-    found = Positions(pd.DataFrame(np.asarray(data.obsm["spatial"], float)[:, :2], data.obs_names, ["x", "y"]))
+    if (data.X is None and "counts" not in data.layers) or "spatial" not in data.obsm or len(libraries) > 1:
+        raise InputError(
+            f"'{path.name}' must hold one section, with its counts in X and its positions in obsm['spatial']."
+        )
+    xy = pd.DataFrame(np.asarray(data.obsm["spatial"], float)[:, :2], data.obs_names, ["x", "y"])
     library = libraries[0] if libraries else {}
     scales, images = library.get("scalefactors", {}), library.get("images", {})
-    if "microns_per_pixel" in scales or "spot_diameter_fullres" in scales:
-        found = replace(
-            found, microns_per_pixel=scales.get("microns_per_pixel") or 60 / scales["spot_diameter_fullres"]
-        )
+    found = _on_tissue(cast(pd.DataFrame, data.obs), xy, scales)
     if kind := next((kind for kind in ("hires", "lowres") if kind in images), None):
         found = replace(found, image=np.asarray(images[kind]), image_scale=scales.get(f"tissue_{kind}_scalef", 1))
-    return Counts(sparse.csr_array(data.layers.get("counts", data.X)), data.obs_names, data.var_names), found
+    return _rawest(data), found

@@ -21,23 +21,36 @@ def download_string(folder: Path) -> Path:
         raise InputError(f"Cannot download STRING: {error}. Give a file with --string, or leave it out.") from error
 
 
+def _protein_names(links: Path) -> pd.Series:
+    """By STRING's id. One file of names serves its plain, detailed, full and physical links."""
+    if (path := min(links.parent.glob(f"{links.name.partition('protein')[0]}protein.info*"), default=None)) is None:
+        raise InputError(f"'{links.name}' names proteins by STRING's ids. Put its protein.info file beside it.")
+    with reading(path):
+        return pd.read_csv(path, sep="\t", index_col=0, usecols=[0, 1], keep_default_na=False).iloc[:, 0]
+
+
 def read_string(path: Path) -> pd.DataFrame:
     """gene1, gene2 and score out of 1,000. STRING's own links file needs its protein.info file beside it."""
     with reading(path):
         text = TextFile.inspect(path, None)
         with text.from_header() as file:
-            table = pd.read_csv(file, sep=" " if ".links." in path.name else text.separator, keep_default_na=False)
-        score = pd.to_numeric(table.iloc[:, -1], errors="coerce")
-        if table.shape[1] < 3 or score.isna().any():
-            raise InputError(f"'{path.name}' needs two columns of gene symbols, and the combined score last.")
-        score *= 1000 if score.max() <= 1 else 1
-        ends = table.iloc[:, :2].astype(str).set_axis(["gene1", "gene2"], axis=1)
-        if ends["gene1"].head().str.match(r"\d+\.ENS").any():
-            names = pd.read_csv(path.with_name(path.name.replace(".links.", ".info.")), sep="\t", index_col=0).iloc[
-                :, 0
-            ]
-            ends = ends.apply(lambda end: end.map(names)).dropna()
-    return ends.apply(lambda end: end.str.upper()).assign(score=score[ends.index])
+            separator = " " if text.columns == 1 else text.separator
+            last = len(file.readline().rstrip(f"\n{separator}").split(separator)) - 1
+            try:  # its 14 million links fit in memory as categories
+                kinds = {0: "category", 1: "category", last: float}
+                table = pd.read_csv(
+                    file, sep=separator, header=None, usecols=[0, 1, last], dtype=kinds, keep_default_na=False
+                )
+                table = table.set_axis(["gene1", "gene2", "score"], axis=1)
+            except ValueError as error:
+                raise InputError(
+                    f"'{path.name}' needs two columns of gene symbols, and the combined score last."
+                ) from error
+    genes = pd.Series(own := table["gene1"].cat.categories.union(table["gene2"].cat.categories), own)
+    if genes.str.fullmatch(r"\d+\.\S+").all():
+        genes = genes.map(_protein_names(path))
+    ends = {end: table[end].map(genes.str.upper()).astype(object) for end in ("gene1", "gene2")}
+    return pd.DataFrame(ends).assign(score=table["score"] * (1000 if table["score"].max() <= 1 else 1)).dropna()
 
 
 def read_gmt(path: Path) -> dict[str, set[str]]:

@@ -55,4 +55,5 @@ class SectionOptions(Settings):
     microns_per_pixel: float | None = setting(None, "for images that do not say", within=(0.001, 1000))
     spacing: float = setting(100, "in microns, of the grid over H&E alone and of pooled bins", within=(10, 100_000))
     most_mitochondrial: float = setting(0.2, "the share of a spot's counts", within=(0, 1))
+    channels: tuple[str, ...] | None = setting(None, "of a stack, by name or number: red, green and blue", longest=3)
     within: Sequence[str] | None = None  # the only folders that a sheet may name files in

@@ -12,7 +12,8 @@ from PIL import Image
 from scipy import sparse
 
 from stratascope.errors import InputError, counted, some
-from stratascope.histology.slides import IMAGES, Slide, tissue_grid
+from stratascope.histology.slides import IMAGES, image_name, tissue_grid
+from stratascope.histology.stacks import as_slide
 from stratascope.readers.counts import (
     Counts,
     Positions,
@@ -31,6 +32,7 @@ from stratascope.store.workspace import Workspace
 MAX_SPOTS = 200_000
 MAX_UNPOOLED_SPOTS = 20_000
 MIN_GENES = 200
+_SAME_SCALE = 0.05
 _SHEET = {
     "section": "(section|sample)(id|name)?",
     "patient": "patient(id)?",
@@ -81,7 +83,7 @@ def _entries(paths: Sequence[Path], within: Sequence[str] | None) -> list[_Entry
     entries = []
     for path in paths:
         if path.suffix.lower() in IMAGES:
-            entries.append(_Entry(path.stem, image=path))
+            entries.append(_Entry(image_name(path.name), image=path))
         elif path.is_dir() or path.suffix.lower() == ".h5ad":
             entries.append(
                 _Entry(path.resolve().parent.name if path.name == "outs" else path.resolve().stem, counts=path)
@@ -163,14 +165,23 @@ def _section(
     if isinstance(image, np.ndarray):
         pixels = (image * 255).round() if image.dtype.kind == "f" and image.max() <= 1 else image
         Image.fromarray(pixels.astype(np.uint8)).save(image := scratch / "image.png")
-    slide, scale = Slide(image), entry.image_scale or scale
-    from_spots = positions.microns_per_pixel / scale if positions and positions.microns_per_pixel else None
-    microns = entry.microns_per_pixel or from_spots or slide.microns_per_pixel or options.microns_per_pixel
+    slide, scale = as_slide(image, options.channels or (), scratch / "slide"), entry.image_scale or scale
+    by_spacing, by_diameter = (
+        (own and own / scale for own in (positions.microns_per_pixel, positions.rough_microns))
+        if positions
+        else (None, None)
+    )
+    said = entry.microns_per_pixel or by_spacing or slide.microns_per_pixel
+    microns = said or options.microns_per_pixel or by_diameter
     if not microns:
         raise InputError("Its image does not say its scale. Give microns_per_pixel in a sheet, or --microns-per-pixel.")
     thumbnail, step, notes = slide.thumbnail(), options.spacing / microns, []
+    if said and options.microns_per_pixel and abs(said / options.microns_per_pixel - 1) > _SAME_SCALE:
+        notes.append("its own files give the scale, so the stated one is not used")
     if positions:
-        xy = positions.xy * scale
+        xy = positions.xy[np.isfinite(positions.xy).all(axis=1)] * scale
+        if unplaced := len(positions.xy) - len(xy):
+            notes.append(f"left out {counted(unplaced, 'spot')} with no position")
     elif np.prod(slide.size) / step**2 > 10 * MAX_SPOTS:
         raise InputError(f"At {microns:g} µm a pixel, its grid would have over {MAX_SPOTS:,} spots. Check the scale.")
     else:
@@ -218,7 +229,7 @@ def _section(
     return (
         row,
         spots,
-        image,
+        slide.path,
         f"{entry.section}: {'; '.join([counted(len(xy), 'spot'), *notes, f'{microns:.3g} µm a pixel'])}.",
     )
 

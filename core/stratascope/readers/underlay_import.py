@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from stratascope.errors import InputError, counted, some
-from stratascope.histology.slides import IMAGES, Slide
-from stratascope.readers.tables import reading
+from stratascope.histology.slides import IMAGES, image_name
+from stratascope.histology.stacks import as_slide
 from stratascope.store.cohort import Cohort
 from stratascope.store.files import scratch_in
 from stratascope.store.underlays import Underlay, put_underlay
@@ -19,8 +18,7 @@ _EDGE_TOLERANCE = 0.02
 
 
 def _bare(name: str) -> str:
-    name = name.casefold()
-    return (name.rpartition(".")[0] if name.endswith(IMAGES) else name).removesuffix(".ome")
+    return image_name(name).casefold()
 
 
 def _by_sample(cohort: Cohort, paths: Sequence[Path], sample_id: str | None) -> dict[int, Path]:
@@ -39,38 +37,34 @@ def _by_sample(cohort: Cohort, paths: Sequence[Path], sample_id: str | None) -> 
     return matched
 
 
-def _viewable(path: Path) -> Image.Image:
-    """Eight bits a colour. Deeper grey images are stretched, since they seldom fill their range."""
-    with reading(path), Image.open(path) as image:
-        if not image.mode.startswith(("I", "F")):
-            return image.convert("RGB")
-        grey = np.nan_to_num(np.asarray(image, np.float32))
-    low, high = np.quantile(grey, [0.005, 0.995])
-    return Image.fromarray((255 * ((grey - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8))
-
-
-def _draft(cohort: Cohort, sample: int, path: Path, scale: float, target: Path) -> Underlay:
-    slide, (left, top, right, bottom) = Slide(path), cohort.extent(sample)
+def _draft(cohort: Cohort, sample: int, path: Path, scale: float, channels: Sequence[str], target: Path) -> Underlay:
+    slide, (left, top, right, bottom) = as_slide(path, channels, target), cohort.extent(sample)
     width, height = np.multiply(slide.size, scale)
     if min(left, top) < -_EDGE_TOLERANCE * width or max(right / width, bottom / height) > 1 + _EDGE_TOLERANCE:
         raise InputError(
             f"The cells of '{path.name}' run from ({left:g}, {top:g}) to ({right:g}, {bottom:g}), outside its "
             f"{slide.size[0]} by {slide.size[1]} pixels. Give the width of a pixel in the cells' units with --scale."
         )
+    if slide.path != path:
+        return Underlay(slide.path, scale)
     if slide.is_tiled:
         return Underlay(shutil.copyfile(path, target.with_suffix(path.suffix.lower())), scale)
-    image = _viewable(path)
-    image.thumbnail((LONGEST_UNTILED_SIDE, LONGEST_UNTILED_SIDE))
+    image = slide.thumbnail(LONGEST_UNTILED_SIDE)
     image.save(target.with_suffix(".jpg"), quality=92)
     return Underlay(target.with_suffix(".jpg"), width / image.width)
 
 
-def add_images(cohort: Cohort, paths: Sequence[Path], scale: float, sample_id: str | None) -> list[str]:
+def add_images(
+    cohort: Cohort, paths: Sequence[Path], scale: float, sample_id: str | None, channels: Sequence[str] = ()
+) -> list[str]:
     if not 0 < scale < np.inf:
         raise InputError(f"The scale must be a positive number, not {scale}.")
     files = _by_sample(cohort, paths, sample_id)
     with scratch_in(cohort.beside("underlays")) as scratch:
-        drafts = {sample: _draft(cohort, sample, path, scale, scratch / str(sample)) for sample, path in files.items()}
+        drafts = {
+            sample: _draft(cohort, sample, path, scale, channels, scratch / str(sample))
+            for sample, path in files.items()
+        }
         for sample, draft in drafts.items():
             put_underlay(cohort, sample, draft)
     return [f"Added {counted(len(files), 'image')} to '{cohort.name}'."]

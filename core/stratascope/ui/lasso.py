@@ -5,10 +5,11 @@ import pandas as pd
 import shapely
 import streamlit as st
 
-from stratascope.errors import InputError
+from stratascope.errors import Ambiguous, InputError
 from stratascope.figures.patients import grouped_bars
 from stratascope.figures.tissue import Layers
 from stratascope.histology.slides import IMAGES
+from stratascope.histology.stacks import MAX_CHANNELS
 from stratascope.readers.underlay_import import add_images
 from stratascope.store.cohort import Cohort
 from stratascope.ui.access import may_change, workspace_to_change
@@ -60,11 +61,18 @@ def image_form(cohort: Cohort, sample_id: str) -> None:
             "One image of this sample, or many named as their samples", "underlays", many=True, endings=IMAGES
         )
         scale = st.number_input("Width of a pixel, in the cells' units", 1e-6, value=1.0, format="%g")
+        asked = st.session_state.get("channels-of", {}).get(tuple(files))
+        channels = (
+            st.multiselect("Channels for red, green and blue", asked, max_selections=MAX_CHANNELS) if asked else []
+        )
         if st.button("Add", type="primary", disabled=not files):
             try:
-                add_images(
-                    workspace_to_change().cohort(cohort.name), files, scale, sample_id if len(files) == 1 else None
-                )
+                with st.spinner("Reading the images", show_time=True):
+                    only = sample_id if len(files) == 1 else None
+                    add_images(workspace_to_change().cohort(cohort.name), files, scale, only, channels)
+            except Ambiguous as error:
+                st.session_state["channels-of"] = {tuple(files): error.choices}
+                st.rerun()
             except InputError as error:
                 st.error(plain(error))
             else:
