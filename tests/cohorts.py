@@ -27,7 +27,7 @@ def write_cosmx(folder, slide, fields=2, cells=30, genes=250, seed=0):
     counts = pd.DataFrame(rng.poisson(0.3, (len(index), genes)), index).add_prefix("Gene")
     local = rng.random((len(index), 2)) * 4000
     table = pd.DataFrame(local, index, ["CenterX_local_px", "CenterY_local_px"]).assign(
-        CenterX_global_px=local[:, 0] + 4256.0 * index.codes[0], CenterY_global_px=9000 - local[:, 1], nCount_RNA=70
+        CenterX_global_px=local[:, 0] + 4256.0 * index.codes[0], CenterY_global_px=9000 - local[:, 1], slide_ID=1
     )
     folder.mkdir(parents=True)
     table.drop(0, level=1).sample(frac=1, random_state=0).to_csv(folder / f"{slide}_metadata_file.csv")

@@ -118,6 +118,8 @@ def test_xeniums_controls_are_left_out(study, exports, tmp_path):
 def test_cosmx_fields_are_matched_within_their_slides(study, tmp_path):
     expected = [write_cosmx(tmp_path / "run" / name, name, seed=seed) for seed, name in enumerate(["s1", "s2"])]
     clinical = pd.DataFrame({"patient": list("abcd"), "slide": ["s1", "s1", "s2", "s2"], "FOV": [1, 2, 1, 2]})
+    with pytest.raises(InputError, match="repeat between the slides"):  # field 1 is not patient 1
+        study.import_cohort("c", tmp_path / "run", pd.DataFrame({"patient": [1, 2]}))
     study.import_cohort("c", tmp_path / "run", clinical)
     cells = study.table("c", "cells").set_index(["patient_id", "cell_id"])
     assert cells.loc["d", "sample_id"].unique().tolist() == ["s2/2"]
@@ -148,7 +150,9 @@ def test_cells_that_only_one_file_has_are_counted(study, tmp_path, name, reason)
 def test_inner_folders_count_only_where_the_outer_has_no_cells(study, tmp_path):
     write_cosmx(tmp_path / "run" / "raw", "s1")
     (tmp_path / "run/slides.csv").write_text("slide,scanned\ns1,May\n")
-    assert "60 cells" in study.import_cohort("inner", tmp_path / "run")[0]
+    notes = study.import_cohort("inner", tmp_path / "run")
+    assert "60 cells" in notes[0]
+    assert "Left out 1 file (no table of cells): 'slides.csv'." in notes
     (tmp_path / "run/slides.csv").unlink()
     for region in (1, 2):
         (tmp_path / f"run/s1--roi{region}_cells.csv").write_text(f"x,y,CD3\n1,2,3\n4,{region},6\n")

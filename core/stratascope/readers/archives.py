@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from stratascope.errors import InputError
-from stratascope.readers.exports import ENDINGS
+from stratascope.readers.export_files import ENDINGS
 from stratascope.readers.limits import MAX_ZIPPED_FILES, check_room, refuse_over
 from stratascope.readers.tables import reading
 

@@ -1,8 +1,7 @@
-"""Whole exports: which of a folder's files hold cells, and which files belong together."""
+"""Whole exports, opened: the files that belong together become one source."""
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,103 +10,13 @@ import pandas as pd
 
 from stratascope.errors import InputError
 from stratascope.readers.annotated import from_anndata, from_h5ad, from_spatialdata
+from stratascope.readers.export_files import NO_CELLS, cell_files, cells_of, counts_token, has_cells, is_table_of_cells
 from stratascope.readers.options import ImportOptions
 from stratascope.readers.platforms import CELLPROFILER, CODEX, PLAIN, recognise
-from stratascope.readers.positions import names_a_position
 from stratascope.readers.sources import Source, from_frame, from_table_file, stem
-from stratascope.readers.tables import PARQUET, TEXT, read_table
+from stratascope.readers.tables import TEXT, read_table
 from stratascope.readers.transcripts import PAIRS
 from stratascope.readers.values import columns_like, match_column, need_column
-
-ENDINGS = (*TEXT, *PARQUET, ".h5ad", ".h5")
-_NOT_CELLS = re.compile(
-    r"(?i)^(panel|images|markers|clinical|readme|licen[cs]e|log)\.|_summary\.|_(score|tissue_seg)_data|^[.~]|^__MACOSX"
-)
-_TABLE_FOLDERS = ("intensities", "quantification")  # steinbock's and MCMICRO's
-_MERGED = re.compile(r"(?i)merge.*cell_seg_data|consolidated_data")  # inForm's and phenoptr's, of the files beside them
-# Several tables may measure the same cells. The best kind comes first.
-_KINDS = (
-    "cells",
-    "cell",
-    "cellring",
-    "compensated",
-    "nuclei",
-    "nucleiring",
-    "cytoplasm",
-    "cyto",
-    "cytoring",
-    "uncompensated",
-)
-_SEGMENTERS = "unmicst|ilastik|mesmer|cellpose|cypository|stardist"  # MCMICRO's
-_KIND = re.compile(
-    rf"(?i)(?P<image>.*?)(?P<segmenter>--(?:{_SEGMENTERS}).*?)?(?:^|_)(?P<kind>{'|'.join(_KINDS)})(?:mask)?"
-)
-
-
-def _tables_in(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in (*ENDINGS, ".zarr")
-        and not _NOT_CELLS.search(path.name)
-        and (path.suffix.lower() != ".h5" or _counts_token(path))
-    ]
-
-
-def _counts_token(path: Path) -> str | None:
-    is_matrix = path.suffix.lower() == ".h5" or "cell_feature_matrix" not in path.name.lower()
-    return next((token for token in PAIRS if token in stem(path).lower() and is_matrix), None)
-
-
-def _cells_of(counts: Path, token: str) -> Path | None:
-    """The table beside a file of counts."""
-    wanted = stem(counts).lower().replace(token, PAIRS[token][1])
-    return next((path for path in _tables_in(counts.parent) if stem(path).lower() == wanted), None)
-
-
-def _counts_in(folder: Path) -> dict[str, Path]:
-    """Each file of counts, by the stem of its cells' table."""
-    tokens = {path: _counts_token(path) for path in _tables_in(folder)}
-    return {stem(cells): path for path, token in tokens.items() if token and (cells := _cells_of(path, token))}
-
-
-def _has_cells(columns: Sequence[str], options: ImportOptions) -> bool:
-    has_position = any(map(names_a_position, columns)) or match_column(options.x or "x", columns)
-    return bool(has_position) or recognise(columns) is not PLAIN
-
-
-def _is_table_of_cells(path: Path, options: ImportOptions) -> bool:
-    with suppress(InputError):
-        return path.suffix.lower() in (".h5ad", ".zarr") or _has_cells(
-            list(from_table_file(path, options).head), options
-        )
-    return False
-
-
-def _found_in(folder: Path, options: ImportOptions) -> list[Path]:
-    """The tables of a folder that has cells; else those of the folders within it that have."""
-    if own := next((folder / name for name in _TABLE_FOLDERS if (folder / name).is_dir()), None):
-        return _tables_in(own)
-    if counts := list(filter(_counts_token, here := _tables_in(folder))):
-        return counts
-    if any(_is_table_of_cells(path, options) for path in here):
-        return here
-    inner = (path for path in sorted(folder.iterdir()) if path.is_dir() and not path.is_symlink())
-    return [file for path in inner if not _NOT_CELLS.search(path.name) for file in _found_in(path, options)]
-
-
-def _without_repeats(files: list[Path], in_folder: set[Path]) -> list[Path]:
-    """One table for each image's cells."""
-    merged = {path.parent for path in in_folder if _MERGED.search(path.name)}
-    files = [path for path in files if _MERGED.search(path.name) or path not in in_folder or path.parent not in merged]
-    kinds = {path: found for path in files if (found := _KIND.fullmatch(stem(path)))}
-    ranks = {path: (_KINDS.index(found["kind"].lower()), found["segmenter"] or "") for path, found in kinds.items()}
-    images = {
-        path: (path.parent.parent if "compensated" in path.parent.name else path.parent, found["image"])
-        for path, found in kinds.items()
-    }
-    best = {images[path]: ranks[path] for path in sorted(ranks, key=ranks.__getitem__, reverse=True)}
-    return [path for path in files if path not in kinds or ranks[path] == best[images[path]]]
 
 
 def _export_name(counts: Path, token: str) -> str:
@@ -119,7 +28,7 @@ def _export_name(counts: Path, token: str) -> str:
 
 def _open_pair(counts: Path, token: str, options: ImportOptions) -> Source:
     platform, cells_token, join = PAIRS[token]
-    if (cells := _cells_of(counts, token)) is None:
+    if (cells := cells_of(counts, token)) is None:
         raise InputError(
             f"'{counts.name}' has {platform.name}'s counts. Their positions, in '{cells_token}', must lie beside it."
         )
@@ -152,15 +61,14 @@ def _with_cellprofilers_names(source: Source, path: Path) -> Source:
 
 def _with_codex_names(source: Source, path: Path) -> Source:
     """A list of clusters' numbers and names, with or without a header."""
-    if (found := _beside(path, ".*(phenotypes|cluster_?ids?to_?names?)")) and (names := read_table(found)).shape[
-        1
-    ] == 2:
-        return replace(source, type_names=dict([names.columns, *names.dropna().to_numpy()]))
-    return source
+    found = _beside(path, ".*(phenotypes|cluster_?ids?to_?names?)")
+    if found is None or (names := read_table(found)).shape[1] != 2:
+        return source
+    return replace(source, type_names=dict([names.columns, *names.dropna().to_numpy()]))
 
 
 def _open(path: Path, options: ImportOptions) -> Source:
-    if token := _counts_token(path):
+    if (token := counts_token(path)) and (cells_of(path, token) or not is_table_of_cells(path, options)):
         return _open_pair(path, token, options)
     if path.suffix.lower() in (".zarr", ".h5ad"):
         return (from_spatialdata if path.suffix.lower() == ".zarr" else from_h5ad)(path, options)
@@ -201,28 +109,8 @@ def _of_one_name(opened: dict[Path, Source], options: ImportOptions) -> Iterator
     opened = {path: source for path, source in opened.items() if path not in twins.values()}
     opened |= {path: _join_steinbock(path, twin, options) for path, twin in twins.items()}
     for (path, source), folder in zip(opened.items(), _telling_folders(list(opened)), strict=True):
-        yield path, replace(source, name=f"{folder}/{source.name}", folder=folder) if len(opened) > 1 else source
-
-
-def _files(paths: Sequence[Path], clinical: Path | None, options: ImportOptions) -> tuple[list[Path], set[Path]]:
-    """Every file, and those that were found in folders."""
-    files, in_folder = dict[Path, Path](), set[Path]()
-    for path in paths:
-        if not path.exists():
-            raise InputError(f"There is no file or folder '{path}'.")
-        found = [path]
-        if path.is_dir() and path.suffix.lower() != ".zarr":
-            found = _found_in(path, options) or _tables_in(path)
-            found = [file for file in found if not (clinical and file.resolve() == clinical.resolve())]
-            if not found:
-                raise InputError(f"The folder '{path}' holds no table of cells.")
-            in_folder.update(found)
-        for file in found:
-            if file.resolve() in files:
-                raise InputError(f"The file '{file}' is given twice. Give it once.")
-            files[file.resolve()] = file
-    counts = {folder: _counts_in(folder) for folder in {file.parent for file in files.values()}}
-    return list(dict.fromkeys(counts[file.parent].get(stem(file), file) for file in files.values())), in_folder
+        name = f"{folder.removesuffix(f'/{source.name}')}/{source.name}"
+        yield path, replace(source, name=name, folder=folder) if len(opened) > 1 else source
 
 
 def open_sources(
@@ -234,18 +122,17 @@ def open_sources(
         for number, item in enumerate(inputs, 1)
         if not isinstance(item, str | Path)
     ]
-    files, in_folder = _files([Path(item) for item in inputs if isinstance(item, str | Path)], clinical, options)
-    kept, by_name = _without_repeats(files, in_folder), dict[str, dict[Path, Source]]()
-    passed = {path.name: "another file has the same cells" for path in sorted(set(files).difference(kept))}
-    for path in kept:
+    files, passed = cell_files([Path(item) for item in inputs if isinstance(item, str | Path)], clinical, options)
+    by_name = dict[str, dict[Path, Source]]()
+    for path in files:
         source = _open(path, options)
         by_name.setdefault(source.name, {})[path] = source
     opened = dict(pair for alike in by_name.values() for pair in _of_one_name(alike, options))
     has_platform = any(recognise(list(source.head)) is not PLAIN for source in opened.values())
     for path, source in opened.items():
         # Beside a platform's tables lie lists of its images, channels and settings.
-        if has_platform and not (source.markers or _has_cells(list(source.head), options)):
-            passed[path.name] = "no table of cells"
+        if has_platform and not (source.markers or has_cells(list(source.head), options)):
+            passed[path.name] = NO_CELLS
         else:
             sources.append(source)
     return sources, passed

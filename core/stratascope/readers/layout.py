@@ -14,7 +14,7 @@ from stratascope.readers.options import ImportOptions
 from stratascope.readers.platforms import PLAIN, Platform, is_control, recognise
 from stratascope.readers.positions import plane_column, position_columns
 from stratascope.readers.sources import Source
-from stratascope.readers.values import columns_like, match_column, need_column, present, rough_numbers, words
+from stratascope.readers.values import columns_like, key, match_column, need_column, present, rough_numbers, words
 
 CONSTANT = "the same for all cells of an image"
 _MICRON_WORDS = {"µm".casefold(), "um", "micron", "microns"}
@@ -90,11 +90,14 @@ def _roles(source: Source, head: pd.DataFrame, options: ImportOptions, clinical_
         known = [source.x or _first(choose(None, platform.x)), source.y or _first(choose(None, platform.y))]
     x, y = position_columns(head, known[0], known[1], name)
     has_own_positions = not is_stated or x == choose(None, platform.x)[:1]
+    slides = [column for column in filled(choose(None, platform.slide)) if column not in named[:1]]
+    if source.matrix and source.matrix.is_transcripts:  # each export is one slide, and may call it 1
+        slides = [column for column in slides if not (is_numeric(head[column]) and "slide" in key(column))]
     return Layout(
         platform=platform,
         patient=_patient(head, options, clinical_id, name),
         images=images,
-        slide=_first([column for column in filled(choose(None, platform.slide)) if column not in named[:1]]),
+        slide=_first(slides),
         plane=plane_column(head) if platform is PLAIN or source.x else None,
         # A stated batch may be the clinical table's.
         batch=_first(choose(None, platform.batch)) if options.batch is None else match_column(options.batch, head),

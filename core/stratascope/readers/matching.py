@@ -89,23 +89,20 @@ def patients_by_slide(
     listed = match_column(image_column, table) or next(iter(columns_like(["(tma)?core(id)?|fov(id)?"], table)), None)
     others = table.drop(columns=listed) if listed else table
     by_slide = clinical_rows_of(slides, others, None if id_column == listed else id_column)
-    if listed is None:
-        by_image = clinical_rows_of(images, table, None)
-        return (
-            patients_of(slides, table, id_column)
-            if by_slide and (by_image is None or by_image[0] == by_slide[0])
-            else None
-        )
-    id_column = id_column or id_column_for(images, table, None if by_slide else listed)
-    if by_slide:
-        pairs = pd.DataFrame({"image": table[by_slide[0]] + " " + table[listed], "patient": table[id_column]})
-        return id_column, patients_of(by_slide[1] + " " + images, pairs, "patient")[1]
-    if slides.groupby(images).nunique().max() > 1:
+    names_repeat = slides.groupby(images).nunique().max() > 1
+    if names_repeat and by_slide is None and not (slides + "/" + images).isin(table.stack()).any():
         raise InputError(
             f"The names in '{image_column}' repeat between the slides {some(slides.dropna().unique(), 3)}, and "
             "the clinical table does not say which slide each is on. Give it a column of the slides."
         )
+    if listed is None or (names_repeat and by_slide is None):
+        by_image = clinical_rows_of(images, table, None)
+        lists_slides = by_slide and (by_image is None or by_image[0] == by_slide[0])
+        return patients_of(slides, table, id_column) if lists_slides else None
+    id_column = id_column or id_column_for(images, table, None if by_slide else listed)
     pairs = pd.DataFrame({"image": table[listed], "patient": table[id_column]})
+    if by_slide:
+        pairs["image"], images = table[by_slide[0]] + " " + pairs["image"], by_slide[1] + " " + images
     return id_column, patients_of(images, pairs, "patient")[1]
 
 

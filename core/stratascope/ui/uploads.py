@@ -11,7 +11,7 @@ import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from stratascope.readers.archives import is_zip, safe_parts, unpacked
-from stratascope.readers.exports import ENDINGS
+from stratascope.readers.export_files import ENDINGS
 from stratascope.readers.tables import PARQUET, SPREADSHEETS, TEXT
 from stratascope.store.workspace import IMPORT_FOLDER_VARIABLE
 from stratascope.ui.access import may_change
