@@ -254,14 +254,14 @@ def huge_image(path):
 TOO_LARGE = {
     "line.csv.gz": (lambda path: repeated(path, b"x,y,", b"a" * 10**7, 1000), "import", "characters in one line"),
     "wide.csv": (
-        lambda path: path.write_text(",".join(f"c{n}" for n in range(10_001)) + "\n"),
+        lambda path: path.write_text(",".join(f"c{n}" for n in range(25_001)) + "\n"),
         "import",
-        "10,000 columns",
+        "25,000 columns",
     ),
     "wide.parquet": (
-        lambda path: parquet.write_table(pa.table({f"c{n}": [1] for n in range(10_001)}), path),
+        lambda path: parquet.write_table(pa.table({f"c{n}": [1] for n in range(25_001)}), path),
         "import",
-        "10,000 columns",
+        "25,000 columns",
     ),
     "vast.csv": (sparse_file, "import", "500,000,000,000 bytes"),
     "long.csv.gz": (
@@ -270,6 +270,11 @@ TOO_LARGE = {
         ),
         "clinical",
         "20,000,000 values",
+    ),
+    "outputs.csv.gz": (
+        lambda path: repeated(path, b"sample_id,cell_id,importance", b"\na,1,0.5" * 10**6, 50),
+        "load-outputs",
+        "200,000,000 values",
     ),
     "bomb.xlsx": (zip_bomb, "clinical", "bytes, unpacked"),
     "corner.xlsx": (far_corner, "clinical", "limit exceeded"),
@@ -286,8 +291,11 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(study, tmp
         resource.setrlimit(resource.RLIMIT_DATA, (2 * 2**30, 2 * 2**30))
         resource.setrlimit(resource.RLIMIT_CPU, (60, 60))
 
-    arguments = ("import", "--clinical") if command == "clinical" else (command,)
+    arguments = (*(("import", "--clinical") if command == "clinical" else (command,)), path, "--name", "c")
+    if command == "load-outputs":
+        study.import_cohort("c", pd.DataFrame({"x": [1, 2], "y": [3, 5], "cell_type": "T"}))
+        arguments = command, "c", path, "--held-out", "no"
     few_threads = os.environ | {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}  # each reserves memory
-    done = run(study, *arguments, path, "--name", "c", preexec_fn=cap, env=few_threads)
+    done = run(study, *arguments, preexec_fn=cap, env=few_threads)
     path.unlink()
     assert (done.returncode, cause in done.stderr) == (1, True), done.stderr

@@ -117,8 +117,9 @@ class OutOfFold:
         return Prediction(self.by_name(name), gather(self.folds, forecasts))
 
     def predictions(self, model: str, times: np.ndarray) -> dict[str, Prediction]:
-        """The model's under its name, then each part's."""
-        return {model: self.prediction(times)} | {part: self.prediction(times, part) for part in self.scores[0].parts}
+        """The model's under its name, then each part's that the folds were calibrated for."""
+        parts = [part for part in self.scores[0].parts if part in self.folds[0].calibration]
+        return {model: self.prediction(times)} | {part: self.prediction(times, part) for part in parts}
 
 
 def explain_all(
