@@ -115,7 +115,7 @@ def tiny_p_values(_scenario, seed, label):
 # What gives a cohort's p-values, and how many cohorts are drawn for each kind of outcome.
 SCENARIOS = {
     "null": (p_values, 75),
-    "batch": (p_values, 20),
+    "batch": (p_values, 40),
     "echo": (echo_p_values, 25),
     "tiny": (tiny_p_values, 2000),
     "power": (p_values, 30),
