@@ -18,6 +18,10 @@ _MIN_SATURATION = 18  # of 255: glass is grey, and so is a black mask
 Image.MAX_IMAGE_PIXELS = MAX_UNTILED_PIXELS // 2  # Pillow refuses at twice this
 
 
+def too_large_untiled(path: Path) -> InputError:
+    return InputError(f"'{path.name}' has over {MAX_UNTILED_PIXELS:,} pixels. Save it as a tiled TIFF.")
+
+
 def image_name(name: str) -> str:
     """A file's name without its endings."""
     return re.sub(r"(?i)\.ome$", "", name.rpartition(".")[0] if name.casefold().endswith(IMAGES) else name)
@@ -29,9 +33,7 @@ class Slide:
         try:
             self.slide = openslide.open_slide(path)
         except Image.DecompressionBombError as error:
-            raise InputError(
-                f"'{path.name}' has over {MAX_UNTILED_PIXELS:,} pixels. Save it as a tiled TIFF."
-            ) from error
+            raise too_large_untiled(path) from error
         except (OSError, openslide.OpenSlideError) as error:
             raise InputError(f"Cannot read the image '{path.name}': {error}.") from error
 

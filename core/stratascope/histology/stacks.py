@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 
 from stratascope.errors import Ambiguous, InputError, some
-from stratascope.histology.slides import MAX_UNTILED_PIXELS, THUMBNAIL_PIXELS, TIFFS, Slide
+from stratascope.histology.slides import MAX_UNTILED_PIXELS, THUMBNAIL_PIXELS, TIFFS, Slide, too_large_untiled
 
 MAX_CHANNELS = 3
 MAX_PIXELS = 10**11
@@ -76,7 +76,7 @@ def _opened(path: Path) -> Iterator[_Stack]:
     with tifffile.TiffFile(path) as file, file.series[0].aszarr(level=0) as store:
         series, pixels = file.series[0], zarr.open_array(store, mode="r")
         if np.prod(pixels.chunks) > MAX_CHANNELS * MAX_UNTILED_PIXELS:
-            raise InputError(f"'{path.name}' has over {MAX_UNTILED_PIXELS:,} pixels. Save it as a tiled TIFF.")
+            raise too_large_untiled(path)
         is_colour = series.keyframe.photometric in (tifffile.PHOTOMETRIC.RGB, tifffile.PHOTOMETRIC.YCBCR)
         microns = series.mpp and series.mpp[0]
         rows = pixels.chunks[series.axes.index("Y")]
@@ -203,7 +203,7 @@ def as_slide(path: Path, channels: Sequence[str], target: Path) -> Slide:
     except InputError:
         raise
     except Image.DecompressionBombError as error:
-        raise InputError(f"'{path.name}' has over {MAX_UNTILED_PIXELS:,} pixels. Save it as a tiled TIFF.") from error
+        raise too_large_untiled(path) from error
     except (OSError, ValueError, LookupError, RuntimeError, ElementTree.ParseError) as error:
         raise InputError(f"Cannot read the image '{path.name}': {error}.") from error
     return Slide(target)
