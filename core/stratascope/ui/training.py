@@ -29,7 +29,7 @@ def _widget(own: Declared, key: str) -> Any:
             label, offered, list(map(str, own.default or ())), accept_new_options=not own.choices, **shared
         )
         try:
-            return tuple(map(own.kind, items))
+            return None if own.default is None and not items else tuple(map(own.kind, items))
         except ValueError as error:
             raise InputError(f"The setting '{own.name}' takes numbers, not {some(items)}.") from error
     if own.choices:
