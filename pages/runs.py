@@ -36,7 +36,7 @@ def training_form() -> None:
 
 def changed_settings(run: Run | ExpressionRun) -> dict[str, Any]:
     spec = registry.specs("outcome" if isinstance(run, Run) else "expression").get(run.meta["model"])
-    return spec.settings.from_json(run.meta["settings"]).changed() if spec else {}
+    return spec.settings.of_run(run.meta["settings"]).changed() if spec else {}
 
 
 def comparison(runs: dict[str, Run | ExpressionRun]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Self, get_args, get_origin
+from typing import Any, ClassVar, Self, get_args, get_origin
 
 from stratascope.errors import InputError, some
 
@@ -61,6 +61,9 @@ class Declared:
 class Settings:
     """Subclasses are frozen dataclasses, whose fields come from `setting`."""
 
+    # Settings that stored runs may lack, with the values under which such a run's model behaves as it was fitted.
+    WHEN_ABSENT: ClassVar[Mapping[str, Any]] = {}
+
     def __post_init__(self) -> None:
         for declared in self.declared():
             if isinstance(value := getattr(self, declared.name), list):
@@ -84,6 +87,10 @@ class Settings:
         if unknown := [name for name in stored if name not in known]:
             raise InputError(f"There is no setting {some(unknown)}. There are {some(known, 40)}.")
         return cls(**stored)
+
+    @classmethod
+    def of_run(cls, stored: Mapping[str, Any]) -> Self:
+        return cls.from_json({**cls.WHEN_ABSENT, **stored})
 
     def changed(self) -> dict[str, Any]:
         """The values that differ from their defaults."""

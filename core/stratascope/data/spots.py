@@ -38,12 +38,25 @@ class Spots:
     features: np.ndarray  # [spots, crops, features]
     xy: np.ndarray  # in microns
     section: np.ndarray
+    stain_features: int = 0  # so many of the last features are statistics of the stain, and not the encoder's
 
     def __len__(self) -> int:
         return len(self.section)
 
     def __getitem__(self, rows: np.ndarray) -> Self:
-        return type(self)(self.features[rows], self.xy[rows], self.section[rows])
+        return replace(self, features=self.features[rows], xy=self.xy[rows], section=self.section[rows])
+
+    @property
+    def encoded(self) -> np.ndarray:
+        """The encoder's own features."""
+        return self.features[..., : self.features.shape[2] - self.stain_features]
+
+    def scaling(self, stain_share: float) -> tuple[np.ndarray, np.ndarray]:
+        """A centre and a spread [crops, features] that standardise, but give the stain this share of the variance."""
+        spread, encoded = self.features.std(axis=0) + 1e-6, self.encoded.shape[2]
+        if self.stain_features:
+            spread[:, encoded:] *= np.sqrt(self.stain_features / encoded * (1 - stain_share) / stain_share)
+        return self.features.mean(axis=0), spread
 
     def neighbours(self, count: int) -> sparse.csr_array:
         return neighbour_matrix(self.xy, self.section, count)
@@ -103,6 +116,7 @@ class SpotTraining:
     genes: pd.Index  # the landmarks, then the decoded genes
     landmarks: int
     inner: np.ndarray  # each row's inner fold
+    patient: np.ndarray  # each row's, as a number
     links: pd.DataFrame | None  # STRING's
 
     def of_landmarks(self) -> Self:
@@ -110,4 +124,4 @@ class SpotTraining:
 
     def among(self, keep: np.ndarray) -> Self:
         """With only the rows where `keep` is true."""
-        return replace(self, rows=self.rows[keep], expression=self.expression[keep], inner=self.inner[keep])
+        return replace(self, **{name: getattr(self, name)[keep] for name in ("rows", "expression", "inner", "patient")})

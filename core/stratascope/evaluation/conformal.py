@@ -34,7 +34,7 @@ class CalibratedModel:
             inner = _inner_estimate(estimator, training, rng)
             gene_scale = np.sqrt((((training.expression - inner.mean) / inner.sigma) ** 2).mean(axis=0)) + 1e-6
         error = training.expression[:, landmarks] - inner.mean[:, landmarks]
-        quantiles = conformal_quantiles(error, inner.sigma[:, landmarks] * gene_scale[landmarks])
+        quantiles = conformal_quantiles(error, inner.sigma[:, landmarks] * gene_scale[landmarks], training.patient)
         limits = np.r_[np.quantile(inner.distance, [0.95, 0.99]), np.quantile(inner.uncertainty, 0.9)]
         mean, spread = training.expression.mean(axis=0), training.expression.std(axis=0) + 1e-6
         return cls(estimator, model, training.genes, training.landmarks, mean, spread, gene_scale, quantiles, limits)
@@ -51,6 +51,9 @@ class CalibratedModel:
         else:
             estimate = self.model.estimate(spots)
         return replace(estimate, sigma=estimate.sigma * self.gene_scale)
+
+    def for_new_patients(self) -> Self:
+        return replace(self, model=self.model.for_new_patients())
 
     def recalibrated(self, error: np.ndarray, sigma: np.ndarray) -> Self:
         """On [spots, genes] of a new section. The decoded genes are scaled apart from the landmarks."""

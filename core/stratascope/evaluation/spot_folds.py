@@ -70,7 +70,14 @@ class Plan:
         return data.passed & (self.folds >= 0) & (self.folds != fold)
 
     def inner(self, training: np.ndarray) -> tuple[str, np.ndarray]:
-        return split(self.units[training], self.kind, INNER_FOLDS, or_finer=True)
+        """By patient wherever there are several, so that what is chosen and calibrated there carries to others."""
+        units = self.units[training]
+        return split(units, "patient" if units["patient"].nunique() > 1 else self.kind, INNER_FOLDS, or_finer=True)
+
+    def of_new_patients(self, data: SectionData, fold: int) -> np.ndarray:
+        """The sections of other patients, if the fold trains on only one."""
+        known = self.units.loc[self.training(data, fold), "patient"].unique()
+        return np.unique(data.spots.section[~self.units["patient"].isin(known) & (len(known) == 1)])
 
 
 def fold_training(
@@ -89,4 +96,6 @@ def fold_training(
     expression = measured.values(genes)[rng.permutation(count) if settings.shuffle_labels else slice(None)]
     in_graph = np.isin(data.spots.section, data.spots.section[is_training])
     rows, inner = np.flatnonzero(is_training[in_graph]), plan.inner(is_training)[1]
-    return SpotTraining(data.spots[in_graph], rows, expression, genes, len(landmarks), inner, data.links), candidates
+    patient = plan.units["patient"].to_numpy()[is_training]
+    training = SpotTraining(data.spots[in_graph], rows, expression, genes, len(landmarks), inner, patient, data.links)
+    return training, candidates

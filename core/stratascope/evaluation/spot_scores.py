@@ -1,6 +1,6 @@
 """Expression models fitted fold by fold, and scored on the spots that they never saw."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -31,6 +31,7 @@ class SectionEstimate:
     measured: np.ndarray  # NaN for spots that are not scored
     scored: np.ndarray
     other_sigmas: Mapping[str, np.ndarray]
+    is_of_new_patient: bool
 
     def part(self, values: np.ndarray, decoded: bool = False) -> np.ndarray:
         """The scored spots' landmarks, or their decoded genes."""
@@ -86,19 +87,34 @@ def estimate_sections(
     fold: int,
     scorable: np.ndarray | bool = True,
     *,
+    of_new_patients: Container[int] = (),
     other_intervals: bool = False,
 ) -> list[SectionEstimate]:
-    """Of the `wanted` spots. Each section is predicted whole, so a held-out spot keeps its neighbours."""
+    """Of the `wanted` spots. Each section is predicted whole, so a held-out spot keeps its neighbours.
+
+    `of_new_patients` are the sections of other patients than the only one that the model trained on.
+    """
     found = []
     for section in np.unique(data.spots.section[wanted]):
-        whole = np.flatnonzero(data.spots.section == section)
+        whole, is_new = np.flatnonzero(data.spots.section == section), section in of_new_patients
         values, own = data.measured[whole].values(model.genes), wanted[whole]
-        estimate, scored = model.estimate(data.spots[whole], values), (data.passed & scorable)[whole[own]]
-        others = model.model.other_sigmas(data.spots[whole], estimate) if other_intervals else {}
+        used = model.for_new_patients() if is_new else model
+        estimate, scored = used.estimate(data.spots[whole], values), (data.passed & scorable)[whole[own]]
+        others = used.model.other_sigmas(data.spots[whole], estimate) if other_intervals else {}
         measured = np.where(scored[:, None], values[own], np.nan)
         sigmas = {method: sigma[own] for method, sigma in others.items()}
-        found.append(SectionEstimate(fold, section, whole[own], model, estimate[own], measured, scored, sigmas))
+        found.append(SectionEstimate(fold, section, whole[own], used, estimate[own], measured, scored, sigmas, is_new))
     return found
+
+
+def estimate_fold(
+    data: SectionData, plan: Plan, model: CalibratedModel, fold: int, *, other_intervals: bool = False
+) -> list[SectionEstimate]:
+    """Of the spots that the fold holds out."""
+    new = plan.of_new_patients(data, fold)
+    return estimate_sections(
+        data, model, plan.folds == fold, fold, of_new_patients=new, other_intervals=other_intervals
+    )
 
 
 @dataclass(frozen=True)
@@ -114,7 +130,8 @@ class SpotFold:
             yield from one.own_scores(name)
             whole = np.flatnonzero(data.spots.section == one.section)
             for label, baseline in self.baselines.items():
-                yield one.scores(label, baseline.estimate(data.spots[whole]).mean[np.isin(whole, one.rows[one.scored])])
+                used = baseline.for_new_patients() if one.is_of_new_patient else baseline
+                yield one.scores(label, used.estimate(data.spots[whole]).mean[np.isin(whole, one.rows[one.scored])])
             yield from one.part_scores()
             yield from one.other_interval_scores(name)
 
@@ -127,11 +144,10 @@ def fit_spot_fold(
     training, candidates = fold_training(data, plan, fold, estimator.settings, rng)
     model, baselines = CalibratedModel.fit(estimator, training, rng), {}
     for spec in registry.specs("expression").values() if with_baselines else ():
-        for detail, settings in spec.settings.baselines().items():
-            if spec.name + detail != estimator.name:
-                baselines[spec.name + detail] = Estimator("expression", spec.name, settings).fit(
-                    training.of_landmarks(), rng=rng
-                )
+        for detail, own in spec.settings.baselines().items():
+            if (name := spec.name + detail) not in (estimator.name, *estimator.spec.part_titles):
+                settings = replace(spec.settings.beside(estimator.settings), **own.changed())
+                baselines[name] = Estimator("expression", spec.name, settings).fit(training.of_landmarks(), rng=rng)
     return SpotFold(model, candidates, baselines)
 
 
@@ -140,15 +156,18 @@ def variant_scores(
 ) -> list[pd.DataFrame]:
     """Fit one fold, and give the rows of `scores` for its held-out spots under this name."""
     model, with_others = fit_spot_fold(data, plan, estimator, fold).model, name in estimator.settings.INTERVAL_VARIANTS
-    held_out = estimate_sections(data, model, plan.folds == fold, fold, other_intervals=with_others)
+    held_out = estimate_fold(data, plan, model, fold, other_intervals=with_others)
     return [part for one in held_out for part in (*one.own_scores(name), *one.other_interval_scores(name))]
 
 
 def variants(estimator: Estimator[SpotSettings], seeds: int, ablations: bool) -> dict[str, Estimator[SpotSettings]]:
-    """What `evaluate` fits besides: more seeds, the negative control, and the model's own variants."""
+    """What `evaluate` fits besides: more seeds, the negative control, the rivals, and the model's own variants."""
     plain, first = estimator.changed(decoded=0), estimator.settings.seed
     found = {f"{estimator.name}, seed {seed}": plain.changed(seed=seed) for seed in range(first + 1, first + seeds)}
     found["shuffled labels"] = plain.changed(shuffle_labels=True)
+    for spec in registry.specs("expression").values():
+        if spec.name != estimator.name and not spec.settings.baselines():  # those were scored in training
+            found[spec.name] = Estimator("expression", spec.name, spec.settings.beside(plain.settings))
     return found | {
         name: replace(estimator, settings=own) for name, own in estimator.settings.variants(ablations).items()
     }

@@ -1,6 +1,7 @@
 """The settings that the harness reads. Each model's one class of settings extends one of these."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 from stratascope.data.tissue import Features
@@ -101,6 +102,8 @@ class ExplainedSettings(OutcomeSettings):
 class SpotSettings(Settings):
     INTERVAL_VARIANTS: ClassVar[tuple[str, ...]] = ()  # those of `variants` whose other intervals are scored too
 
+    WHEN_ABSENT = MappingProxyType({"raw_stain": True, "stain_share": 0, "plain_encoding": True})
+
     encoder: str = setting(
         ENCODER_PRESETS["dinov2"], f"a Hugging Face id, a folder, colour, or {', '.join(ENCODER_PRESETS)}"
     )
@@ -109,6 +112,10 @@ class SpotSettings(Settings):
     hold_out: str | None = setting(None, "by default the first that has two units", choices=HOLD_OUTS)
     reserve: bool = setting(False, "keep one unit untouched until evaluation")
     crops: tuple[float, ...] = setting((155, 310), "widths in microns", within=(10, 2000), longest=5)
+    views: int = setting(1, "turns and mirror images of each crop to average; each is encoded", within=(1, 8))
+    raw_stain: bool = setting(False, "leave each section's stain as it is")
+    stain_share: float = setting(0.4, "the weight of stain statistics beside the encoder's features", within=(0, 0.99))
+    plain_encoding: bool = setting(False, "ImageNet's preprocessing and class and mean tokens, not the encoder's own")
     string: str | None = setting(None, "a file of STRING's links, or 'download' for the human ones")
     string_threshold: int = setting(700, "the lowest score of a link", within=(0, 1000))
     shuffle_labels: bool = setting(False, "the negative control")
@@ -123,6 +130,12 @@ class SpotSettings(Settings):
     def baselines(cls) -> dict[str, Self]:
         """What every training fits of this model beside its own, by what to add to the name. They must be quick."""
         return {}
+
+    @classmethod
+    def beside(cls, other: SpotSettings) -> Self:
+        """For another model on the same features, folds and genes, with any number of epochs that was chosen."""
+        shared = {own.name for own in fields(SpotSettings)} | ({"epochs"} if hasattr(cls, "epochs") else set())
+        return cls(**{name: value for name, value in other.changed().items() if name in shared})
 
     def variants(self, ablations: bool) -> dict[str, Self]:
         """What `evaluate` fits besides more seeds and shuffled labels, by name."""

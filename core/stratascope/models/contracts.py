@@ -138,9 +138,9 @@ class Estimate:
     traits: Mapping[str, np.ndarray] = field(default_factory=dict)  # any of domain, kind and gate
 
     @classmethod
-    def of(cls, mean: np.ndarray) -> Self:
-        """For a model that gives means alone."""
-        return cls(mean, np.ones_like(mean), np.ones(len(mean)), np.full(len(mean), np.nan))
+    def of(cls, mean: np.ndarray, sigma: np.ndarray | float = 1) -> Self:
+        """For a model that gives means alone, or with one sigma a gene."""
+        return cls(mean, np.ones_like(mean) * sigma, np.ones(len(mean)), np.full(len(mean), np.nan))
 
     def __getitem__(self, spots: np.ndarray) -> Estimate:
         parts, traits = ({name: own[spots] for name, own in named.items()} for named in (self.parts, self.traits))
@@ -169,6 +169,10 @@ class ExpressionModel[Chosen: SpotSettings](Model[Chosen]):
     def estimate_leaking(self, spots: Spots, measured: np.ndarray) -> Estimate:
         """For an ablation whose settings say that it `leaks`: it may look at the landmarks that it is to predict."""
         raise NotImplementedError
+
+    def for_new_patients(self) -> Self:
+        """Called on a model of one patient, whose inner folds could not show what carries to a second."""
+        return self
 
     def other_sigmas(self, spots: Spots, estimate: Estimate) -> dict[str, np.ndarray]:
         """Standard deviations [spots, landmarks] by other methods, whose intervals are shown beside the harness's."""

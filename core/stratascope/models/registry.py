@@ -85,5 +85,5 @@ class Estimator[Chosen: Settings]:
     def from_bytes(self, stored: bytes) -> tuple[Any, Arrays, dict[str, Any]]:
         """The reverse of `to_bytes`."""
         arrays, notes = from_bytes(stored)
-        model = self.spec.load().from_arrays(arrays, self.spec.settings.from_json(notes["settings"]))
+        model = self.spec.load().from_arrays(arrays, self.spec.settings.of_run(notes["settings"]))
         return model, of_group("harness", arrays), notes

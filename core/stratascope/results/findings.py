@@ -1,5 +1,7 @@
 """What a run found, in plain words."""
 
+import pandas as pd
+
 from stratascope.errors import counted, listed
 from stratascope.models import registry
 from stratascope.stats.metrics import WITHIN_BATCHES
@@ -161,6 +163,16 @@ def details(run: Run) -> list[str]:
     return lines
 
 
+def beside_kernel_ridge(run: ExpressionRun) -> list[str]:
+    """What the run's model added, if both were scored."""
+    gaps, metrics = run.metrics("differences"), run.metrics().set_index(["model", "metric"])["value"]
+    return [
+        f"The kernel ridge alone reaches {metrics[gap.model, gap.metric]:.3f}. This model adds {gap.value:+.3f} to it"
+        + (f" (95% interval {gap.ci_low:+.3f} to {gap.ci_high:+.3f})." if pd.notna(gap.ci_low) else ".")
+        for gap in gaps[gaps["model"] == "kernel-ridge"].itertuples()
+    ]
+
+
 def expression_findings(run: ExpressionRun) -> list[str]:
     spots, metrics = run.table("spots"), run.metrics().set_index(["model", "metric"])
     lines = [
@@ -174,7 +186,8 @@ def expression_findings(run: ExpressionRun) -> list[str]:
         (own, "coverage_90"): "The 90% intervals cover {:.1%} of measurements.",
         (f"{own}, before adapting", "coverage_90"): "Before adapting they covered {:.1%}.",
     }
-    return lines + [text.format(metrics.at[key, "value"]) for key, text in sentences.items() if key in metrics.index]
+    lines += [text.format(metrics.at[key, "value"]) for key, text in sentences.items() if key in metrics.index]
+    return lines + beside_kernel_ridge(run)
 
 
 def findings(run: Run | ExpressionRun) -> list[str]:

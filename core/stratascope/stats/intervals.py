@@ -8,10 +8,15 @@ NOMINAL = 0.9
 BINS = 10
 
 
-def conformal_quantiles(error: np.ndarray, sigma: np.ndarray) -> np.ndarray:
-    """For each of LEVELS, the multiple of sigma that covers that share of errors. Spots, not values, count as draws."""
-    levels = np.minimum(np.array(LEVELS) * (1 + 1 / len(error)), 1)
-    return np.nanquantile(np.abs(error) / sigma, levels, method="higher")
+def conformal_quantiles(error: np.ndarray, sigma: np.ndarray, patient: np.ndarray | None = None) -> np.ndarray:
+    """For each of LEVELS, the multiple of sigma that covers that share of errors. Spots, not values, count as draws.
+
+    Given each spot's patient, every patient weighs the same, however many spots they have.
+    """
+    levels, ratio = np.minimum(np.array(LEVELS) * (1 + 1 / len(error)), 1), np.abs(error) / sigma
+    weight = np.ones(len(error)) if patient is None else 1 / np.bincount(patient)[patient]
+    known = np.isfinite(ratio)
+    return np.quantile(ratio[known], levels, method="inverted_cdf", weights=weight.repeat(known.sum(axis=1)))
 
 
 def coverage(error: np.ndarray, half_width: np.ndarray) -> float:

@@ -5,6 +5,7 @@ import streamlit as st
 from stratascope.errors import counted
 from stratascope.figures.accuracy import intervals_plot
 from stratascope.figures.spots import against_guide
+from stratascope.results.findings import beside_kernel_ridge
 from stratascope.store.sections import ExpressionRun
 from stratascope.ui.widgets import chart, choose, plain, show_table, stop_with, with_interval
 
@@ -77,6 +78,8 @@ def calibration(run: ExpressionRun) -> None:
     metrics = run.metrics()
     if metrics.empty:
         stop_with("No section has enough measured spots to be scored.")
+    for line in beside_kernel_ridge(run):
+        st.markdown(plain(line))
     metric = choose(
         "Metric",
         [m for m in METRIC_NAMES if m in set(metrics["metric"])],

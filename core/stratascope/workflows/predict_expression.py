@@ -65,11 +65,11 @@ def predict_expression(
         raise InputError(f"Adapting needs measured sections that the model has not seen, and '{name}' has none.")
     clustering.warm_up()
     digest, data = cohort.digest, section_data(workspace, cohort, model.estimator.settings, progress, 0.8)
+    new = of_new_patients(cohort, run.cohort, plan_of(run.cohort, model.estimator.settings).folds)
     progress(0.8, "Predicting")
     with one_thread_each():
-        held_out = final = estimate_sections(
-            data, model, np.ones(len(data.spots), bool), UNMEASURED, ~seen.to_numpy()[data.spots.section]
-        )
+        wanted, scorable = np.ones(len(data.spots), bool), ~seen.to_numpy()[data.spots.section]
+        held_out = final = estimate_sections(data, model, wanted, UNMEASURED, scorable, of_new_patients=new)
         scores = []
         if calibrate:
             pairs = [_adapted(data, one, calibrate, tune) if one.scored.any() else (one, one) for one in final]
@@ -77,7 +77,9 @@ def predict_expression(
             scores += _by_section(
                 part for before, _ in pairs for part in before.own_scores(f"{model.estimator.name}, before adapting")
             )
-        scores[:0] = _by_section(part for one in held_out for part in one.own_scores(model.estimator.name))
+        scores[:0] = _by_section(
+            part for one in held_out for part in (*one.own_scores(model.estimator.name), *one.part_scores())
+        )
     notes = []
     if seen.any():
         notes.append(
@@ -103,5 +105,5 @@ def predict_expression(
         scores=joined(scores),
         tables=tables,
         meta=meta,
-        of_new_patients=of_new_patients(cohort, run.cohort, plan_of(run.cohort, model.estimator.settings).folds),
+        of_new_patients=new,
     )

@@ -1,6 +1,7 @@
 """A stored cohort of sections as spots to compute on, and a stored expression model to compute with."""
 
 import os
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,13 @@ from stratascope.errors import InputError, some
 from stratascope.evaluation.conformal import CalibratedModel
 from stratascope.evaluation.parallel import each
 from stratascope.evaluation.spot_folds import Plan, SectionData
-from stratascope.histology.encoders import Crops, encoder_id
+from stratascope.histology.encoders import encoder_id
+from stratascope.histology.features import Crops
 from stratascope.models.base_settings import SpotSettings
-from stratascope.models.registry import Estimator
+from stratascope.models.registry import Estimator, spec_of
 from stratascope.progress import Progress, stage
 from stratascope.readers.genesets import download_string, read_string
+from stratascope.settings import COLOUR_ENCODER
 from stratascope.store.sections import ExpressionRun, Sections
 from stratascope.store.workspace import Workspace
 from stratascope.workflows.spot_results import COARSEST_MICRONS
@@ -28,21 +31,33 @@ def section_data(
 ) -> SectionData:
     """Encoding the images takes the progress up to `until`."""
     spots, sections, encoder = cohort.spots, cohort.sections, encoder_id(settings.encoder)
+    encoders = [encoder, COLOUR_ENCODER] if settings.stain_share and encoder != COLOUR_ENCODER else [encoder]
     pieces = [
         Crops(
             cohort.image(section),
             xy,
             float(width / sections.at[section, "microns_per_pixel"]),
-            encoder,
+            name,
             workspace.folder / "features",
+            None if settings.raw_stain else own.to_numpy(),
+            settings.views,
+            settings.plain_encoding,
         )
-        for section, own in spots.groupby("section")
-        for xy in np.array_split(own[["x", "y"]].to_numpy(), -(-len(own) // _SPOTS_A_PIECE))
+        for section, own in spots.groupby("section")[["x", "y"]]
+        for xy in np.array_split(own.to_numpy(), -(-len(own) // _SPOTS_A_PIECE))
+        for name in encoders
         for width in settings.crops
     ]
-    encoded, widths = each(Crops.encoded, pieces, stage(progress, "Encoding the images", 0, until)), len(settings.crops)
-    features = np.stack([np.concatenate(encoded[number::widths]) for number in range(widths)], axis=1)
-    placed = Spots(features, cohort.microns.to_numpy(), spots["section"].to_numpy())
+    encoded = each(Crops.encoded, pieces, stage(progress, "Encoding the images", 0, until))
+    kinds = len(encoders) * len(settings.crops)
+    by_kind = (np.concatenate(encoded[kind::kinds]) for kind in range(kinds))
+    features, *stain = (np.stack(crops, axis=1) for crops in batched(by_kind, len(settings.crops), strict=True))
+    placed = Spots(
+        np.concatenate([features, *stain], axis=2),
+        cohort.microns.to_numpy(),
+        spots["section"].to_numpy(),
+        stain_features=sum(own.shape[2] for own in stain),
+    )
     return SectionData(
         placed,
         Measured.of([cohort.counts(section) for section in sections.index]),
@@ -99,5 +114,6 @@ def of_new_patients(cohort: Sections, trained_on: Sections, folds: np.ndarray) -
 
 
 def stored_model(run: ExpressionRun) -> CalibratedModel:
-    estimator = Estimator.of("expression", run.meta["model"], run.meta["settings"])
+    settings = spec_of("expression", run.meta["model"]).settings.of_run(run.meta["settings"])
+    estimator = Estimator.of("expression", run.meta["model"], settings)
     return CalibratedModel.from_bytes(estimator, run.table("models")["weights"].iat[0])

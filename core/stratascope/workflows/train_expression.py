@@ -9,7 +9,7 @@ import pandas as pd
 from stratascope.errors import some
 from stratascope.evaluation.parallel import each, one_thread_each
 from stratascope.evaluation.spot_folds import RESERVED, UNMEASURED
-from stratascope.evaluation.spot_scores import estimate_sections, fit_spot_fold, variant_scores, variants
+from stratascope.evaluation.spot_scores import estimate_fold, estimate_sections, fit_spot_fold, variant_scores, variants
 from stratascope.histology.encoders import encoder_id
 from stratascope.models import registry
 from stratascope.models.base_settings import SpotSettings
@@ -42,10 +42,11 @@ def train_expression(
             stage(progress, "Training", 0.5, 0.9),
         )
         progress(0.9, "Scoring and mapping spots")
-        held_out = estimate_sections(data, final.model, plan.folds < 0, UNMEASURED, scorable=False)
+        new = of_new_patients(cohort, cohort, plan.folds)
+        held_out = estimate_sections(data, final.model, plan.folds < 0, UNMEASURED, scorable=False, of_new_patients=new)
         scores: list[pd.DataFrame] = []
         for fold, one in enumerate(fitted):
-            own = estimate_sections(data, one.model, plan.folds == fold, fold, other_intervals=True)
+            own = estimate_fold(data, plan, one.model, fold, other_intervals=True)
             held_out += own
             scores += one.scores(data, own)
         everyone = estimate_sections(
@@ -53,7 +54,7 @@ def train_expression(
         )
 
     notes = [f"Held out by {plan.kind}, in {len(fitted)} folds."]
-    if finer := {plan.inner(plan.training(data, fold))[0] for fold in folds} - {plan.kind}:
+    if finer := {plan.inner(plan.training(data, fold))[0] for fold in folds} - {plan.kind, "patient"}:
         notes.append(
             f"Too few units are left to calibrate by {plan.kind}, so intervals are calibrated by {some(finer)} "
             "and may be narrow."
@@ -69,7 +70,7 @@ def train_expression(
         final=everyone,
         scores=joined(scores),
         tables=tables | final.model.model.tables(),
-        of_new_patients=of_new_patients(cohort, cohort, plan.folds),
+        of_new_patients=new,
         meta=meta | {"notes": notes + final.model.model.notes()},
     )
 
@@ -83,7 +84,7 @@ def evaluate_expression(
     plan, scores = plan_of(run.cohort, estimator.settings), [run.table("scores")] if run.has("scores") else []
     clustering.warm_up()
     data = section_data(workspace, run.cohort, estimator.settings, progress, 0)
-    for one in estimate_sections(data, model, plan.folds == RESERVED, RESERVED):
+    for one in estimate_fold(data, plan, model, RESERVED):
         scores += one.own_scores(f"{estimator.name}, final hold-out")
 
     tried = variants(estimator, options.seeds, options.ablations)

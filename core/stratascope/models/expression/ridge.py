@@ -24,7 +24,7 @@ class RidgeSettings(SpotSettings):
 
 
 def _design(spots: Spots, settings: RidgeSettings) -> np.ndarray:
-    return (spots.features.reshape(len(spots), -1) if settings.all_crops else spots.features[:, 0]).astype(float)
+    return (spots.encoded.reshape(len(spots), -1) if settings.all_crops else spots.encoded[:, 0]).astype(float)
 
 
 @dataclass(frozen=True)

@@ -74,5 +74,9 @@ class ExpressionSettings(SpotSettings):
 
 
 DAEW = ModelSpec(
-    "daew", "HierarchicalDAEW", ExpressionSettings, lambda: import_module(f"{__name__}.model").HierarchicalDAEW
+    "daew",
+    "HierarchicalDAEW",
+    ExpressionSettings,
+    lambda: import_module(f"{__name__}.model").HierarchicalDAEW,
+    {"kernel-ridge": "Its kernel ridge alone"},
 )

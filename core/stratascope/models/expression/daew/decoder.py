@@ -7,7 +7,7 @@ from sklearn.linear_model import RidgeCV
 from torch import Tensor, nn
 
 from stratascope.models.expression.daew.layers import GeneGraphConv
-from stratascope.models.expression.daew.spot_network import descend
+from stratascope.models.layers.descent import descend
 from stratascope.models.layers.tensors import seeded
 
 SOURCES = ("STRING", "Co-expression")

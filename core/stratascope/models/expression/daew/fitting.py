@@ -15,9 +15,9 @@ from stratascope.models.contracts import Estimate
 from stratascope.models.expression.daew import ExpressionSettings
 from stratascope.models.expression.daew.decoder import SOURCES, fit_decoder, gene_graph, landmark_ridge
 from stratascope.models.expression.daew.hierarchical import Hierarchy
-from stratascope.models.expression.daew.kernel import Basis, KernelRidge
 from stratascope.models.expression.daew.spot_graph import SpotGraph
 from stratascope.models.expression.daew.spot_network import Inputs, SpotNetwork, fit_network
+from stratascope.models.expression.kernel_ridge.solver import Solver
 from stratascope.spatial.clustering import leiden
 from stratascope.stats.intervals import LEVELS, NOMINAL, conformal_quantiles
 
@@ -32,10 +32,11 @@ class DaewFit:
     tables: dict[str, pd.DataFrame]  # curves, and any gene_edges
 
 
-def _domain_classifier(ridge: KernelRidge, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weights from the kernel to logits, and the training spots' cross-fitted probabilities."""
+def _domain_classifier(solver: Solver, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Weights to logits, as `Hierarchy.domain_weights`, and the training spots' cross-fitted probabilities."""
     is_member = np.eye(labels.max() + 1)[labels]
-    weights, intercept, out_of_fold = ridge.fit(is_member, ranks=(None,))
+    solution = solver.solve(is_member, ranks=(None,), with_trend=False)
+    weights, intercept, out_of_fold = solution.kernel_weights, solution.intercept, solution.out_of_fold
     sharpness = minimize_scalar(lambda s: -(log_softmax(s * out_of_fold, axis=1) * is_member).sum(), bounds=(0, 50)).x
     return sharpness * np.vstack([weights, intercept]), softmax(sharpness * out_of_fold, axis=1)
 
@@ -49,7 +50,9 @@ def _with_decoder(fitted: DaewFit, training: SpotTraining, rng: np.random.Genera
     decoder = fit_decoder(landmarks, targets, edges, held_out, model.settings.from_scratch, rng)
     errors = np.abs(decoder.decode(landmarks[held_out]) - targets[held_out]) * model.gene_spread[rest]
     # The harness multiplies every sigma by the landmarks' quantile.
-    quantiles = conformal_quantiles(expression[:, : model.landmarks] - fitted.inner.mean, fitted.inner.sigma)
+    quantiles = conformal_quantiles(
+        expression[:, : model.landmarks] - fitted.inner.mean, fitted.inner.sigma, training.patient
+    )
     sigma = np.quantile(errors, NOMINAL, axis=0, method="higher") / float(quantiles[LEVELS.index(NOMINAL)]) + 1e-6
     model = replace(model, decoder=decoder, decoded_sigma=sigma, decoder_ridge=landmark_ridge(landmarks, targets))
     named = {end: training.genes[edges[end]] for end in ("gene", "neighbour")}
@@ -57,25 +60,29 @@ def _with_decoder(fitted: DaewFit, training: SpotTraining, rng: np.random.Genera
     return replace(fitted, model=model, tables=fitted.tables | {"gene_edges": edges})
 
 
+def _network_share(kernel_error: np.ndarray, network_error: np.ndarray) -> float:
+    """The weight of the networks, against the kernel's, with the least squared error."""
+    gap = kernel_error - network_error
+    return float(np.clip((kernel_error * gap).sum() / ((gap**2).sum() + 1e-12), 0, 1))
+
+
 def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.random.Generator) -> DaewFit:
-    """One network trains for each inner fold, which stops it."""
+    """One network trains for each inner fold, which stops it. The networks and the kernel vie to correct the trend."""
     spots, rows, inner, expression = training.spots, training.rows, training.inner, training.expression
     landmarks, mean, section = expression[:, : training.landmarks], expression.mean(axis=0), spots.section[rows]
-    basis, centres = Basis.fit(spots, rows, rng)
-    kernel, components = basis.kernel(spots), basis.components(spots)
-    ridge = KernelRidge(kernel[rows], kernel[centres], inner)
-    gene_weights, start = np.zeros((len(centres), landmarks.shape[1])), np.zeros((len(spots), landmarks.shape[1]))
-    if not settings.from_scratch:
-        gene_weights, intercept, cross_fitted = ridge.fit(landmarks)
-        start[rows] = cross_fitted - intercept
-    targets = landmarks - mean[: landmarks.shape[1]]
+    solver = Solver(training, settings.stain_share, rng)
+    basis, kernel, components = solver.basis, solver.kernel, solver.basis.components(spots)
+    ridge = None if settings.from_scratch else solver.solve(landmarks)
+    targets, start = landmarks - mean[: training.landmarks], np.zeros((len(spots), training.landmarks))
+    if ridge:
+        start[rows] = ridge.trend_out_of_fold - ridge.intercept
     error_spread = np.sqrt(((targets - start[rows]) ** 2).mean(axis=0)) + 1e-6
 
     reduced = PCA(min(DOMAIN_COMPONENTS, *landmarks.shape), svd_solver="full").fit_transform(
         landmarks - section_means(landmarks, section)
     )
     labels = leiden(reduced, settings.resolution, settings.seed)
-    domain_weights, out_of_fold_domains = _domain_classifier(ridge, labels)
+    domain_weights, out_of_fold_domains = _domain_classifier(solver, labels)
     domains = softmax(kernel @ domain_weights[:-1] + domain_weights[-1], axis=1)
     domains[rows] = np.eye(domains.shape[1])[labels] if settings.leaks else out_of_fold_domains
     graph = SpotGraph.of(spots, components, domains, settings.neighbours, settings.edge_types)
@@ -94,16 +101,19 @@ def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.
             out_of_fold[held_out], sigma[held_out] = scaled, network.evidence(embedding, scaled).variance.sqrt()
         networks.append(network)
         curves[f"network {fold + 1}"] = pd.DataFrame(curve, columns=["epoch", "loss", "fit"])
-    out_of_fold = np.maximum(mean[: landmarks.shape[1]] + out_of_fold * error_spread, 0)
-    other_fold = inner[:, None] != inner[np.searchsorted(rows, centres)]
-    distance = basis.distances(spots[rows]).min(axis=1, where=other_fold, initial=np.inf)
+    out_of_fold, share = mean[: training.landmarks] + out_of_fold * error_spread, 1.0
+    if ridge:
+        share = _network_share(*((own - landmarks) / error_spread for own in (ridge.out_of_fold, out_of_fold)))
+        out_of_fold = share * out_of_fold + (1 - share) * ridge.out_of_fold
 
     model = Hierarchy(
         settings=settings,
         basis=basis,
-        networks=networks,
+        networks=[network.scaled(share) for network in networks],
         decoder=None,
-        gene_weights=gene_weights,
+        trend_weights=ridge.trend_weights if ridge else None,
+        gene_weights=ridge.kernel_weights if ridge else np.zeros((kernel.shape[1], training.landmarks)),
+        kernel_share=np.array(1 - share),
         domain_weights=domain_weights,
         centroids=pd.DataFrame(landmarks).groupby(labels).mean().to_numpy(),
         gene_mean=mean,
@@ -112,7 +122,9 @@ def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.
         offset=np.zeros_like(mean),
         decoded_sigma=np.empty(0),
     )
-    estimate = Estimate(out_of_fold, sigma * error_spread, sigma.mean(axis=1), distance)
+    estimate = Estimate(
+        np.maximum(out_of_fold, 0), sigma * error_spread, sigma.mean(axis=1), solver.out_of_fold_distance()
+    )
     fitted = DaewFit(model, estimate, {"curves": pd.concat(curves, names=["model"]).reset_index(level=0)})
     return _with_decoder(fitted, training, rng) if training.landmarks < len(training.genes) else fitted
 

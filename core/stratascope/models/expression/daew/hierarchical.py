@@ -1,6 +1,7 @@
 """The kernel ridge, the networks and the gene decoder together, and what they make of spots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,9 +11,10 @@ from stratascope.data.spots import Spots
 from stratascope.models.contracts import Estimate
 from stratascope.models.expression.daew import ExpressionSettings
 from stratascope.models.expression.daew.decoder import Decoder
-from stratascope.models.expression.daew.kernel import Basis
 from stratascope.models.expression.daew.spot_graph import EDGE_KINDS, SpotGraph
 from stratascope.models.expression.daew.spot_network import Inputs, SpotNetwork
+from stratascope.models.expression.kernel_ridge import KERNEL_RIDGE
+from stratascope.models.expression.kernel_ridge.basis import Basis
 
 DROPOUT_PASSES = 12
 
@@ -31,6 +33,8 @@ class Hierarchy:
     error_spread: np.ndarray  # of each landmark's starting prediction, on inner folds
     offset: np.ndarray  # of each gene's level, after fine-tuning on a new section
     decoded_sigma: np.ndarray
+    trend_weights: np.ndarray | None = None
+    kernel_share: np.ndarray = field(default_factory=lambda: np.array(1.0))  # the networks' outputs carry the rest
     decoder_ridge: np.ndarray | None = None  # the decoder's baseline, which only a new fit has
 
     @property
@@ -40,21 +44,28 @@ class Hierarchy:
     def standardised(self, landmarks: np.ndarray) -> np.ndarray:
         return (landmarks - self.gene_mean[: self.landmarks]) / self.gene_spread[: self.landmarks]
 
+    def trend_alone(self) -> Self:
+        """The networks still give the domains' gates and the uncertainty."""
+        networks = [network.scaled(0) for network in self.networks]
+        return replace(self, gene_weights=np.zeros_like(self.gene_weights), networks=networks)
+
     def measured_domains(self, landmarks: np.ndarray) -> np.ndarray:
         """The paper's way, which needs the very expression that is to be predicted (4)."""
         offsets = self.standardised(np.nan_to_num(landmarks))[:, None] - self.standardised(self.centroids)
         return np.eye(len(self.centroids))[(offsets**2).sum(axis=2).argmin(axis=1)]
 
-    def inputs(self, spots: Spots, domains: np.ndarray | None = None) -> tuple[Inputs, np.ndarray]:
-        """The networks' inputs, and each spot's domain probabilities [spots, domains], from the image unless given."""
+    def inputs(self, spots: Spots, domains: np.ndarray | None = None) -> tuple[Inputs, np.ndarray, np.ndarray]:
+        """The networks' inputs; domain probabilities, from the image unless given; and the kernel ridge's genes."""
         kernel, components = self.basis.kernel(spots), self.basis.components(spots)
         if domains is None:
             domains = softmax(kernel @ self.domain_weights[:-1] + self.domain_weights[-1], axis=1)
         graph = SpotGraph.of(spots, components, domains, self.settings.neighbours, self.settings.edge_types)
-        start = torch.from_numpy(
-            (kernel @ self.gene_weights + self.offset[: self.landmarks]) / self.error_spread
-        ).float()
-        return Inputs(torch.from_numpy(components), graph, start), domains
+        trend, by_kernel = self.offset[: self.landmarks], kernel @ self.gene_weights
+        if self.trend_weights is not None:
+            trend = trend + self.basis.linear(spots) @ self.trend_weights
+        start = torch.from_numpy((trend + self.kernel_share * by_kernel) / self.error_spread).float()
+        ridge = np.maximum(self.gene_mean[: self.landmarks] + trend + by_kernel, 0)
+        return Inputs(torch.from_numpy(components), graph, start), domains, ridge
 
     def _expression(self, scaled: np.ndarray) -> np.ndarray:
         return self.gene_mean[: self.landmarks] + scaled * self.error_spread
@@ -62,7 +73,7 @@ class Hierarchy:
     @torch.no_grad()
     def estimate(self, spots: Spots, domains: np.ndarray | None = None) -> Estimate:
         """`spots` are whole sections."""
-        inputs, domains = self.inputs(spots, domains)
+        inputs, domains, ridge = self.inputs(spots, domains)
         embeddings, gates = zip(*(network(inputs) for network in self.networks), strict=True)
         means = [inputs.start + net.correction(h) for net, h in zip(self.networks, embeddings, strict=True)]
         variances = [net.evidence(h, m).variance for net, h, m in zip(self.networks, embeddings, means, strict=True)]
@@ -70,8 +81,7 @@ class Hierarchy:
         mean, sigma = self._expression(np.mean(means, axis=0)), relative_sigma * self.error_spread
         before_decoding, parts = mean - self.offset[: self.landmarks], {}
         if not self.settings.from_scratch:
-            parts["kernel ridge"] = np.full((len(mean), len(self.gene_mean)), np.nan)
-            parts["kernel ridge"][:, : self.landmarks] = np.maximum(self._expression(inputs.start.numpy()), 0)
+            parts[KERNEL_RIDGE.name] = np.c_[ridge, np.full((len(mean), len(self.decoded_sigma)), np.nan)]
         if self.decoder_ridge is not None:
             decoded = self._decoded_expression(self.standardised(np.maximum(mean, 0)) @ self.decoder_ridge)
             parts["ridge from landmarks"] = np.c_[np.full_like(mean, np.nan), np.maximum(decoded, 0)]

@@ -15,13 +15,13 @@ from stratascope.models.expression.daew import ExpressionSettings
 from stratascope.models.expression.daew.decoder import Decoder
 from stratascope.models.expression.daew.fitting import fine_tune, fit_hierarchy
 from stratascope.models.expression.daew.hierarchical import Hierarchy
-from stratascope.models.expression.daew.kernel import Basis
 from stratascope.models.expression.daew.layers import DAEWConv
 from stratascope.models.expression.daew.spot_graph import EDGE_KINDS
 from stratascope.models.expression.daew.spot_network import SpotNetwork
+from stratascope.models.expression.kernel_ridge.basis import Basis
 from stratascope.models.layers.tensors import network_arrays, network_states, restored
 
-_ARRAYS = [own.name for own in fields(Hierarchy) if own.type is np.ndarray]
+_ARRAYS = [own.name for own in fields(Hierarchy) if own.type is np.ndarray] + ["trend_weights"]
 
 
 def _layer_table(networks: Sequence[SpotNetwork]) -> pd.DataFrame:
@@ -54,6 +54,9 @@ class HierarchicalDAEW(ExpressionModel[ExpressionSettings]):
     def estimate_leaking(self, spots: Spots, measured: np.ndarray) -> Estimate:
         return self.hierarchy.estimate(spots, self.hierarchy.measured_domains(measured))
 
+    def for_new_patients(self) -> Self:
+        return self if self.hierarchy.trend_weights is None else replace(self, hierarchy=self.hierarchy.trend_alone())
+
     def other_sigmas(self, spots: Spots, estimate: Estimate) -> dict[str, np.ndarray]:
         """Dropout says nothing of a kernel ridge's error, so it is tried only on a network from scratch."""
         dropout = {"MC dropout": self.hierarchy.dropout_sigma(spots)} if self.settings.from_scratch else {}
@@ -70,17 +73,15 @@ class HierarchicalDAEW(ExpressionModel[ExpressionSettings]):
         notes = []
         if self.settings.decoded and self.settings.string is None:
             notes.append("No STRING file was given, so the gene graph has co-expression edges alone.")
-        best_epochs = self.fit_tables["curves"].sort_values("fit", kind="stable").groupby("model")["epoch"].first()
-        if not best_epochs.any():
-            notes.append(
-                "No network improved on its start in the inner folds, so the networks give only the uncertainty."
-            )
+        if not self.settings.from_scratch:
+            share = 1 - self.hierarchy.kernel_share
+            notes.append(f"On the inner folds the networks earned {share:.0%} of the weight, and the kernel the rest.")
         return notes
 
     def to_arrays(self) -> Arrays:
         own = self.hierarchy
         return (
-            in_group("model", {name: getattr(own, name) for name in _ARRAYS})
+            in_group("model", {name: array for name in _ARRAYS if (array := getattr(own, name)) is not None})
             | in_group("basis", asdict(own.basis))
             | in_group("decoder", own.decoder.state_dict() if own.decoder else {})
             | network_arrays(own.networks)

@@ -1,9 +1,9 @@
 """The spot network, and its training against held-out spots."""
 
-from collections.abc import Callable, Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 import torch
@@ -13,11 +13,10 @@ from stratascope.models.expression.daew import ExpressionSettings
 from stratascope.models.expression.daew.layers import CrossScaleGate, DAEWConv, DomainGCN, PlainLayer
 from stratascope.models.expression.daew.losses import Evidence, contrastive_loss, contrastive_pairs, nig_loss
 from stratascope.models.expression.daew.spot_graph import SpotGraph
+from stratascope.models.layers.descent import descend
 from stratascope.models.layers.tensors import seeded
 
 NIG_WEIGHT = 0.01
-WEIGHT_DECAY = 1e-4
-WARM_UP = 10
 EVIDENCE_STEPS = 20
 _UNIT_VARIANCE = (1.0, 2.0, 0.5)  # the raw nu, alpha and beta of a variance near 1
 
@@ -63,49 +62,18 @@ class SpotNetwork(nn.Module):
             return h, torch.zeros(len(h))
         return self.fuse(h, self.domains(h, inputs.graph), inputs.graph)
 
+    def scaled(self, share: float) -> Self:
+        """A copy that gives this share of the correction."""
+        copy = deepcopy(self)
+        copy.correction.load_state_dict({name: share * own for name, own in self.correction.state_dict().items()})
+        return copy
+
     def evidence(self, embedding: Tensor, mean: Tensor) -> Evidence:
         by_spot = self.evidence_head(embedding).T[..., None] / embedding.shape[1] ** 0.5
         nu, alpha, beta = (
             nn.functional.softplus(self.evidence_bias + by_spot + self.evidence_slope * mean.detach().tanh()) + 1e-3
         )
         return Evidence(nu, alpha + 1, beta)
-
-
-def descend(
-    module: nn.Module,
-    parameters: Iterable[Tensor],
-    loss: Callable[[], Tensor],
-    held_out_loss: Callable[[], Tensor],
-    *,
-    rate: float,
-    steps: int,
-    patience: int,
-    check_every: int = 2,
-) -> list[tuple[int, float, float]]:
-    """AdamW with a warm-up and a cosine. Leaves the module where the held-out loss was least, and gives the curve."""
-    optimiser = torch.optim.AdamW(
-        [p for p in parameters if p.requires_grad], rate, weight_decay=WEIGHT_DECAY, fused=True
-    )
-    curve, best, best_step, training_loss = [], np.inf, 0, np.nan
-    for step in range(steps + 1):
-        if step % check_every == 0 or step == steps:
-            with torch.no_grad():
-                module.eval()
-                curve.append((step, training_loss, float(held_out_loss())))
-            if not step or curve[-1][2] < best:
-                best, best_step, state = curve[-1][2], step, deepcopy(module.state_dict())
-            if step == steps or step - best_step >= patience:
-                break
-        optimiser.param_groups[0]["lr"] = (
-            rate * min(1, (step + 1) / min(WARM_UP, steps / 5)) * (1 + np.cos(np.pi * step / steps)) / 2
-        )
-        module.train()
-        optimiser.zero_grad()
-        (value := loss()).backward()
-        optimiser.step()
-        training_loss = value.item()
-    module.load_state_dict(state)
-    return curve
 
 
 def fit_network(
