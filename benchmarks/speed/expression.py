@@ -1,4 +1,4 @@
-"""HierarchicalDAEW beside its equations written per edge, and encoding beside a plain transformers loop."""
+"""HierarchicalDAEW beside its equations written per edge, and encoding beside a loop of transformers' own calls."""
 
 from copy import deepcopy
 from pathlib import Path
@@ -11,12 +11,12 @@ import transformers
 from PIL import Image
 from stratascope.data.spots import Spots
 from stratascope.evaluation.parallel import each, one_thread_each
-from stratascope.histology.encoders import Crops
+from stratascope.histology.features import Crops
 from stratascope.models.expression.daew import ExpressionSettings
-from stratascope.models.expression.daew.decoder import Decoder, gene_graph
-from stratascope.models.expression.daew.losses import contrastive_loss, contrastive_pairs, nig_loss
+from stratascope.models.expression.daew.decoder import SPOTS_A_STEP, Decoder, gene_graph
+from stratascope.models.expression.daew.losses import contrastive_pairs
 from stratascope.models.expression.daew.spot_graph import SpotGraph
-from stratascope.models.expression.daew.spot_network import NIG_WEIGHT, Inputs, SpotNetwork
+from stratascope.models.expression.daew.spot_network import Inputs, Objective, SpotNetwork
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import degree
 
@@ -75,17 +75,12 @@ def epoch(count, width):
     x, y = (torch.from_numpy(rng.normal(size=(count, size))).float() for size in (COMPONENTS, GENES))
     spots = Spots(np.zeros((count, 1, 1)), rng.random((count, 2)), np.zeros(count, int))
     graph = SpotGraph.of(spots, x.numpy(), rng.dirichlet(np.full(6, 0.3), count), settings.neighbours, "histology")
-    inputs, pairs = Inputs(x, graph, y / 2), contrastive_pairs(graph, np.arange(count), y.numpy() + 5)
+    inputs, pairs = Inputs(x, graph, y / 2, spots.section), contrastive_pairs(graph, np.arange(count), y.numpy() + 5)
     ours = SpotNetwork(COMPONENTS, GENES, settings, 0)
 
     def step(network):
-        def loss():
-            embedding = network(inputs, rng)[0]
-            error = y - (mean := inputs.start + network.correction(embedding))
-            contrast = settings.contrastive * contrastive_loss(embedding, *pairs, settings.temperature, rng)
-            return error.square().mean() + NIG_WEIGHT * nig_loss(error, network.evidence(embedding, mean)) + contrast
-
-        return stepper(network, loss)
+        objective = Objective(network, inputs, np.arange(count), y.numpy())
+        return stepper(network, lambda: objective.total(pairs, settings, rng))
 
     work = f"HierarchicalDAEW epoch, {count} spots, width {width}"
     return race(work, 3, step(_per_edge(ours, EdgeConv)), step(ours))
@@ -108,6 +103,7 @@ def decoder(spots):
 def encoding(crops=128):
     name, rng = ExpressionSettings.encoder, np.random.default_rng(0)
     model, xy = transformers.AutoModel.from_pretrained(name).eval(), rng.uniform(200, 2800, (crops, 2))
+    processor = transformers.AutoImageProcessor.from_pretrained(name)
     with TemporaryDirectory() as folder:
         Image.fromarray(rng.integers(256, size=(300, 300, 3), dtype=np.uint8)).resize((3000, 3000)).save(
             path := Path(folder, "a.jpg")
@@ -117,10 +113,8 @@ def encoding(crops=128):
         def theirs():
             image = Image.open(path)
             for some in np.split(xy, crops // 16):
-                squares = np.stack(
-                    [image.crop((x - 150, y - 150, x + 150, y + 150)).resize((224, 224)) for x, y in some]
-                )
-                model(pixel_values=(torch.from_numpy(squares).permute(0, 3, 1, 2) / 255 - 0.45) / 0.225)
+                squares = [image.crop((x - 150, y - 150, x + 150, y + 150)) for x, y in some]
+                model(**processor(squares, return_tensors="pt"))
 
         def ours():
             with TemporaryDirectory() as cache:
@@ -130,4 +124,4 @@ def encoding(crops=128):
 
 
 def rows():
-    yield from (epoch(1000, 128), epoch(4000, 128), epoch(1000, 1024), decoder(24), decoder(128), encoding())
+    yield from (epoch(1000, 128), epoch(4000, 128), epoch(1000, 1024), decoder(SPOTS_A_STEP), decoder(128), encoding())

@@ -22,6 +22,12 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
+def dropped(values: torch.Tensor, share: float, rng: np.random.Generator) -> torch.Tensor:
+    """Dropout that leaves torch's global generator alone."""
+    kept = np.frombuffer(rng.bytes(2 * values.numel()), np.uint16) >= round(share * 2**16)
+    return values * torch.from_numpy(kept * np.float32(1 / (1 - share))).view(values.shape)
+
+
 def restored[Module: torch.nn.Module](module: Module, state: Mapping[str, np.ndarray]) -> Module:
     module.load_state_dict({name: torch.tensor(array) for name, array in state.items()})
     return module.eval()

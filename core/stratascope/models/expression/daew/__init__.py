@@ -21,14 +21,14 @@ class ExpressionSettings(SpotSettings):
 
     layer: str = setting("daew", "the kind of message passing", choices=SPOT_LAYERS)
     edge_types: str = setting("histology", "where the edges' types come from", choices=EDGE_TYPES)
-    from_scratch: bool = setting(False, "the network alone, as in the paper, not a correction to a kernel ridge")
+    from_scratch: bool = setting(False, "the network alone, as in the paper, without the kernel ridge")
     flat: bool = setting(False, "no domain level")
     fixed_gates: bool = setting(False, "the edge types' gates do not learn")
     depth: int = setting(2, "message-passing layers", within=(1, 8))
     width: int = setting(128, "of the message-passing layers", within=(2, 2048))
     neighbours: int = setting(4, "of each spot", within=(1, 32))
     resolution: float = setting(0.7, "of the domains' Leiden clusters", within=(0.01, 10))
-    contrastive: float = setting(0.1, "the weight of the contrastive loss", within=(0, 10))
+    contrastive: float = setting(0.02, "the weight of the contrastive loss", within=(0, 10))
     temperature: float = setting(0.1, "of the contrastive loss", within=(0.001, 10))
     dropout: float = setting(0.3, "of the network", within=(0, 0.9))
     learning_rate: float = setting(0.002, "of the optimiser", within=(1e-6, 1))
@@ -40,7 +40,7 @@ class ExpressionSettings(SpotSettings):
         return self.edge_types == "measured-leaking"
 
     def variants(self, ablations: bool) -> dict[str, Self]:
-        """Ablations are of the network from scratch: on top of the ridge they barely show."""
+        """Ablations are of the network from scratch: blended with the ridge they barely show."""
         scratch = replace(self, decoded=0, from_scratch=True)
         found = {layer: replace(scratch, layer=layer, contrastive=0) for layer in SPOT_LAYERS[1:]}
         found[FROM_SCRATCH] = replace(self, from_scratch=True)
@@ -49,6 +49,7 @@ class ExpressionSettings(SpotSettings):
 
     def _ablations(self) -> dict[str, dict[str, Any]]:
         published = {"crops": self.crops[:1], "width": 1024, "learning_rate": 5e-4, "epochs": 500, "patience": 80}
+        published |= {"contrastive": 0.1, "raw_stain": True, "stain_share": 0}
         changes: dict[str, dict[str, Any]] = {
             "as published": published,
             "flat": {"flat": True},
@@ -56,6 +57,8 @@ class ExpressionSettings(SpotSettings):
             "no contrastive loss": {"contrastive": 0},
             **{f"edge types {source}": {"edge_types": source} for source in ("morphology", "none", "measured-leaking")},
             "colour encoder": {"encoder": "colour"},
+            "raw stain": {"raw_stain": True},
+            "no stain statistics": {"stain_share": 0},
             "one crop": {"crops": self.crops[:1]},
         }
         values = {

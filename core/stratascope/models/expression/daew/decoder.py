@@ -14,8 +14,8 @@ SOURCES = ("STRING", "Co-expression")
 EDGES_A_GENE = 6  # from each source
 WIDTH = 8
 LAYERS = 2
-STEPS = 120
-_SPOTS_A_STEP = 24
+STEPS = 60
+SPOTS_A_STEP = 48
 _MAX_CHECKED_SPOTS = 192
 
 
@@ -98,7 +98,7 @@ def fit_decoder(
         return (decoder(x[rows]) - y[rows]).square().mean()
 
     def loss() -> Tensor:
-        return error(rng.choice(np.flatnonzero(~held_out), _SPOTS_A_STEP))
+        return error(rng.choice(np.flatnonzero(~held_out), SPOTS_A_STEP))
 
     descend(
         decoder,
@@ -107,7 +107,7 @@ def fit_decoder(
         lambda: error(checked),
         rate=0.02,
         steps=STEPS * (1 + from_scratch),
-        patience=40,
-        check_every=20,
+        patience=20,
+        check_every=10,
     )
     return decoder.eval()

@@ -22,6 +22,8 @@ from stratascope.spatial.clustering import leiden
 from stratascope.stats.intervals import LEVELS, NOMINAL, conformal_quantiles
 
 DOMAIN_COMPONENTS = 30
+# Few, because inner folds score each network alone, and so undervalue their mean.
+NETWORK_SHARES = (0, 0.5, 1)
 FINE_TUNING_PRIOR_SPOTS = 3
 
 
@@ -60,23 +62,20 @@ def _with_decoder(fitted: DaewFit, training: SpotTraining, rng: np.random.Genera
     return replace(fitted, model=model, tables=fitted.tables | {"gene_edges": edges})
 
 
-def _network_share(kernel_error: np.ndarray, network_error: np.ndarray) -> float:
-    """The weight of the networks, against the kernel's, with the least squared error."""
-    gap = kernel_error - network_error
-    return float(np.clip((kernel_error * gap).sum() / ((gap**2).sum() + 1e-12), 0, 1))
+def _network_share(ridge_error: np.ndarray, network_error: np.ndarray, section: np.ndarray) -> float:
+    """The one with the least squared error within sections."""
+    of_ridge, of_network = (error - section_means(error, section) for error in (ridge_error, network_error))
+    return min(NETWORK_SHARES, key=lambda share: np.square((1 - share) * of_ridge + share * of_network).sum())
 
 
 def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.random.Generator) -> DaewFit:
-    """One network trains for each inner fold, which stops it. The networks and the kernel vie to correct the trend."""
+    """One network trains for each inner fold, which stops it. Their mean is blended with the kernel ridge."""
     spots, rows, inner, expression = training.spots, training.rows, training.inner, training.expression
     landmarks, mean, section = expression[:, : training.landmarks], expression.mean(axis=0), spots.section[rows]
     solver = Solver(training, settings.stain_share, rng)
     basis, kernel, components = solver.basis, solver.kernel, solver.basis.components(spots)
     ridge = None if settings.from_scratch else solver.solve(landmarks)
-    targets, start = landmarks - mean[: training.landmarks], np.zeros((len(spots), training.landmarks))
-    if ridge:
-        start[rows] = ridge.trend_out_of_fold - ridge.intercept
-    error_spread = np.sqrt(((targets - start[rows]) ** 2).mean(axis=0)) + 1e-6
+    targets, error_spread = landmarks - mean[: training.landmarks], landmarks.std(axis=0) + 1e-6
 
     reduced = PCA(min(DOMAIN_COMPONENTS, *landmarks.shape), svd_solver="full").fit_transform(
         landmarks - section_means(landmarks, section)
@@ -86,7 +85,7 @@ def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.
     domains = softmax(kernel @ domain_weights[:-1] + domain_weights[-1], axis=1)
     domains[rows] = np.eye(domains.shape[1])[labels] if settings.leaks else out_of_fold_domains
     graph = SpotGraph.of(spots, components, domains, settings.neighbours, settings.edge_types)
-    inputs = Inputs(torch.from_numpy(components), graph, torch.from_numpy(start / error_spread).float())
+    inputs = Inputs(torch.from_numpy(components), graph, torch.zeros(len(spots), training.landmarks), spots.section)
 
     networks, curves, out_of_fold, sigma = [], {}, np.empty_like(targets), np.empty_like(targets)
     for fold in np.unique(inner):
@@ -97,13 +96,13 @@ def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.
         curve = fit_network(network, inputs, rows, held_out, targets / error_spread, landmarks, settings, rng)
         with torch.no_grad():
             embedding = network(inputs)[0][rows[held_out]]
-            scaled = inputs.start[rows[held_out]] + network.correction(embedding)
+            scaled = network.correction(embedding)
             out_of_fold[held_out], sigma[held_out] = scaled, network.evidence(embedding, scaled).variance.sqrt()
         networks.append(network)
         curves[f"network {fold + 1}"] = pd.DataFrame(curve, columns=["epoch", "loss", "fit"])
     out_of_fold, share = mean[: training.landmarks] + out_of_fold * error_spread, 1.0
     if ridge:
-        share = _network_share(*((own - landmarks) / error_spread for own in (ridge.out_of_fold, out_of_fold)))
+        share = _network_share(*((own - landmarks) / error_spread for own in (ridge.out_of_fold, out_of_fold)), section)
         out_of_fold = share * out_of_fold + (1 - share) * ridge.out_of_fold
 
     model = Hierarchy(
@@ -113,7 +112,7 @@ def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.
         decoder=None,
         trend_weights=ridge.trend_weights if ridge else None,
         gene_weights=ridge.kernel_weights if ridge else np.zeros((kernel.shape[1], training.landmarks)),
-        kernel_share=np.array(1 - share),
+        ridge_share=np.array(1 - share),
         domain_weights=domain_weights,
         centroids=pd.DataFrame(landmarks).groupby(labels).mean().to_numpy(),
         gene_mean=mean,

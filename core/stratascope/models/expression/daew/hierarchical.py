@@ -30,11 +30,11 @@ class Hierarchy:
     centroids: np.ndarray  # each domain's mean landmarks
     gene_mean: np.ndarray
     gene_spread: np.ndarray
-    error_spread: np.ndarray  # of each landmark's starting prediction, on inner folds
+    error_spread: np.ndarray  # the unit of the networks' outputs, for each landmark
     offset: np.ndarray  # of each gene's level, after fine-tuning on a new section
     decoded_sigma: np.ndarray
     trend_weights: np.ndarray | None = None
-    kernel_share: np.ndarray = field(default_factory=lambda: np.array(1.0))  # the networks' outputs carry the rest
+    ridge_share: np.ndarray = field(default_factory=lambda: np.array(1.0))  # the networks' outputs carry the rest
     decoder_ridge: np.ndarray | None = None  # the decoder's baseline, which only a new fit has
 
     @property
@@ -47,7 +47,9 @@ class Hierarchy:
     def trend_alone(self) -> Self:
         """The networks still give the domains' gates and the uncertainty."""
         networks = [network.scaled(0) for network in self.networks]
-        return replace(self, gene_weights=np.zeros_like(self.gene_weights), networks=networks)
+        return replace(
+            self, gene_weights=np.zeros_like(self.gene_weights), ridge_share=np.array(1.0), networks=networks
+        )
 
     def measured_domains(self, landmarks: np.ndarray) -> np.ndarray:
         """The paper's way, which needs the very expression that is to be predicted (4)."""
@@ -60,12 +62,12 @@ class Hierarchy:
         if domains is None:
             domains = softmax(kernel @ self.domain_weights[:-1] + self.domain_weights[-1], axis=1)
         graph = SpotGraph.of(spots, components, domains, self.settings.neighbours, self.settings.edge_types)
-        trend, by_kernel = self.offset[: self.landmarks], kernel @ self.gene_weights
+        ridge, offset = kernel @ self.gene_weights, self.offset[: self.landmarks]
         if self.trend_weights is not None:
-            trend = trend + self.basis.linear(spots) @ self.trend_weights
-        start = torch.from_numpy((trend + self.kernel_share * by_kernel) / self.error_spread).float()
-        ridge = np.maximum(self.gene_mean[: self.landmarks] + trend + by_kernel, 0)
-        return Inputs(torch.from_numpy(components), graph, start), domains, ridge
+            ridge = ridge + self.basis.linear(spots) @ self.trend_weights
+        start = torch.from_numpy((offset + self.ridge_share * ridge) / self.error_spread).float()
+        alone = np.maximum(self.gene_mean[: self.landmarks] + offset + ridge, 0)
+        return Inputs(torch.from_numpy(components), graph, start, spots.section), domains, alone
 
     def _expression(self, scaled: np.ndarray) -> np.ndarray:
         return self.gene_mean[: self.landmarks] + scaled * self.error_spread

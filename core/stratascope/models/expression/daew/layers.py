@@ -38,9 +38,9 @@ class DAEWConv(nn.Module):
         )
 
     def forward(self, h: Tensor, graph: SpotGraph) -> Tensor:
-        by_type = torch.sparse.mm(graph.typed, h).view(3, *h.shape)
-        messages = torch.addbmm(self.bias, by_type, self.projections * self.gates[:, None, None])
-        return (self.norm(messages) + self.residual(h)).relu()
+        by_type = (graph.typed @ h).view(len(h), -1)
+        messages = torch.addmm(self.bias, by_type, (self.projections * self.gates[:, None, None]).flatten(0, 1))
+        return (self.norm(messages) + self.residual(h)).relu_()
 
 
 class PlainLayer(nn.Module):
@@ -68,7 +68,7 @@ class DomainGCN(nn.Module):
         self.linear, self.norm = nn.Linear(width, width), Norm(width)
 
     def forward(self, h: Tensor, graph: SpotGraph) -> Tensor:
-        return self.norm(self.linear(torch.sparse.mm(graph.between, torch.sparse.mm(graph.pooling, h)))).relu()
+        return self.norm(self.linear(graph.between @ (graph.pooling @ h))).relu()
 
 
 class CrossScaleGate(nn.Module):
@@ -80,7 +80,7 @@ class CrossScaleGate(nn.Module):
 
     def forward(self, h: Tensor, domains: Tensor, graph: SpotGraph) -> tuple[Tensor, Tensor]:
         gate = self.gate(h).sigmoid()
-        return h + gate * torch.sparse.mm(graph.members, self.context(domains)), gate[:, 0]
+        return h.addcmul(gate, graph.members @ self.context(domains)), gate[:, 0]
 
 
 class GeneGraphConv(nn.Module):
@@ -101,9 +101,6 @@ class GeneGraphConv(nn.Module):
         projections = torch.stack([projection.weight for projection in self.projections])  # type: ignore[misc]
         halves = torch.stack([gate.weight.view(2, -1) for gate in self.gates])  # type: ignore[operator]
         # One product gives both sources' messages, and both halves of their gates.
-        rows = torch.cat([projections.flatten(0, 1), halves[:, 0], (halves[:, 1:] @ projections)[:, 0]])
-        sent, *parts = (rows.expand(genes, -1, -1) @ h).split([2 * width, 2, 2], dim=1)
-        ends = 2 * edges[:2] + edges[2]
-        own, other = (part.flatten(0, 1).index_select(0, end) for part, end in zip(parts, ends, strict=True))
-        gate = (own + other).sigmoid() * weights.abs().clamp(max=1)[:, None]
-        return (self.norm(gated_sum(gate, sent.reshape(2 * genes, width, -1), edges[0], ends[1], genes)) + h).relu()
+        rows = torch.cat([projections, halves[:, :1], halves[:, 1:] @ projections], dim=1).flatten(0, 1)
+        parts = (rows.expand(genes, -1, -1) @ h).view(genes, 2, width + 2, -1)
+        return (self.norm(gated_sum(parts, edges, weights.abs().clamp(max=1))) + h).relu_()

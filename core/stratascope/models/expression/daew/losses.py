@@ -54,10 +54,9 @@ def contrastive_loss(
     """InfoNCE over a sample of the pairs, against a sample of the negatives (15)."""
     if not (positives.size and negatives.size):
         return torch.zeros(())
-    unit = torch.nn.functional.normalize(embedding, dim=1)
-    anchor, partner = (
-        unit[torch.from_numpy(end).long()] for end in rng.permutation(positives, axis=1)[:, :_PAIRS_A_STEP]
-    )
-    others = unit[torch.from_numpy(rng.permutation(negatives)[:_PAIRS_A_STEP]).long()]
+    pairs = positives[:, rng.permutation(positives.shape[1])[:_PAIRS_A_STEP]]
+    spots = np.r_[pairs.ravel(), rng.permutation(negatives)[:_PAIRS_A_STEP]]
+    unit = torch.nn.functional.normalize(embedding.index_select(0, torch.from_numpy(spots).long()), dim=1)
+    anchor, partner, others = unit.tensor_split([pairs.shape[1], pairs.size])
     logits = torch.cat([(anchor * partner).sum(dim=1, keepdim=True), anchor @ others.T], dim=1) / temperature
     return -logits.log_softmax(dim=1)[:, 0].mean()

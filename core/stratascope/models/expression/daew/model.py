@@ -74,8 +74,8 @@ class HierarchicalDAEW(ExpressionModel[ExpressionSettings]):
         if self.settings.decoded and self.settings.string is None:
             notes.append("No STRING file was given, so the gene graph has co-expression edges alone.")
         if not self.settings.from_scratch:
-            share = 1 - self.hierarchy.kernel_share
-            notes.append(f"On the inner folds the networks earned {share:.0%} of the weight, and the kernel the rest.")
+            share = 1 - self.hierarchy.ridge_share
+            notes.append(f"Inner folds gave the networks {share:.0%} of the weight, and the kernel ridge the rest.")
         return notes
 
     def to_arrays(self) -> Arrays:

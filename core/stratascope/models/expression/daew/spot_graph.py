@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
 from stratascope.data.spots import Spots
+from stratascope.models.layers.sparse import SparseMatrix
 
 EDGE_KINDS = ("Intra-domain", "Inter-domain", "Boundary")
 
@@ -32,22 +31,14 @@ def _types_by_morphology(own: np.ndarray, other: np.ndarray, components: np.ndar
     return np.c_[alike & ~on_boundary, ~alike, alike & on_boundary].astype(float)
 
 
-def _tensor(matrix: sparse.sparray) -> Tensor:
-    entries = sparse.coo_array(matrix)
-    places = torch.from_numpy(np.stack([entries.row, entries.col])).long()
-    return torch.sparse_coo_tensor(
-        places, entries.data, entries.shape, dtype=torch.float32, check_invariants=False
-    ).coalesce()
-
-
 @dataclass(frozen=True)
 class SpotGraph:
     edges: np.ndarray  # [2, edges]: each spot, and a neighbour that sends to it
     types: np.ndarray  # [edges, 3]
-    typed: Tensor  # sparse [3 * spots, spots], normalised by degree
-    members: Tensor  # sparse [spots, domains of each section]
-    pooling: Tensor  # sparse [domains, spots]: the mean over members
-    between: Tensor  # sparse [domains, domains], normalised as in a GCN
+    typed: SparseMatrix  # [3 * spots, spots], a row for each spot and type, normalised by degree
+    members: SparseMatrix  # [spots, domains of each section]
+    pooling: SparseMatrix  # [domains, spots]: the mean over members
+    between: SparseMatrix  # [domains, domains], normalised as in a GCN
 
     @classmethod
     def of(cls, spots: Spots, components: np.ndarray, domains: np.ndarray, neighbours: int, source: str) -> Self:
@@ -60,7 +51,8 @@ class SpotGraph:
             types = edge_types(own, other, np.ones((len(spots), 1)) if source == "none" else domains)
         degree = np.maximum(adjacency.sum(axis=1), 1)
         weights = types / np.sqrt(degree[own] * degree[other])[:, None]
-        typed = sparse.vstack([sparse.coo_array((weight, (own, other)), adjacency.shape) for weight in weights.T])
+        places = (3 * own[:, None] + np.arange(3)).ravel(), other.repeat(3)
+        typed = sparse.coo_array((weights.ravel(), places), (3 * len(spots), len(spots)))
 
         members = sparse.block_diag([domains[spots.section == s] for s in np.unique(spots.section)], format="csc")
         members = sparse.csr_array(members)[
@@ -71,7 +63,7 @@ class SpotGraph:
         linked.setdiag(1)
         scale = sparse.diags_array(linked.sum(axis=1) ** -0.5)
         pooling = sparse.diags_array(1 / members.sum(axis=0)) @ members.T
-        return cls(np.stack([own, other]), types, *map(_tensor, (typed, members, pooling, scale @ linked @ scale)))
+        return cls(np.stack([own, other]), types, *map(SparseMatrix, (typed, members, pooling, scale @ linked @ scale)))
 
     def spot_kinds(self) -> np.ndarray:
         """For each spot, the type that most of its edges have."""

@@ -14,10 +14,12 @@ from stratascope.models.expression.daew.layers import CrossScaleGate, DAEWConv, 
 from stratascope.models.expression.daew.losses import Evidence, contrastive_loss, contrastive_pairs, nig_loss
 from stratascope.models.expression.daew.spot_graph import SpotGraph
 from stratascope.models.layers.descent import descend
-from stratascope.models.layers.tensors import seeded
+from stratascope.models.layers.tensors import dropped, seeded
 
 NIG_WEIGHT = 0.01
 EVIDENCE_STEPS = 20
+EVIDENCE_SPOTS = 64  # a step, while the mean still trains
+SECTION_LEVEL_FORGIVEN = 0.95
 _UNIT_VARIANCE = (1.0, 2.0, 0.5)  # the raw nu, alpha and beta of a variance near 1
 
 
@@ -25,7 +27,8 @@ _UNIT_VARIANCE = (1.0, 2.0, 0.5)  # the raw nu, alpha and beta of a variance nea
 class Inputs:
     components: Tensor
     graph: SpotGraph
-    start: Tensor  # [spots, genes]: the prediction to be corrected, less each gene's mean, over its error's spread
+    start: Tensor  # [spots, genes]: the prediction to be corrected, less each gene's mean, over the error's spread
+    section: np.ndarray
 
 
 class SpotNetwork(nn.Module):
@@ -57,7 +60,7 @@ class SpotNetwork(nn.Module):
         for layer in self.layers:
             h = layer(h, inputs.graph)
             if dropping:
-                h = h * torch.from_numpy(dropping.random(h.shape, np.float32) >= self.dropout) / (1 - self.dropout)
+                h = dropped(h, self.dropout, dropping)
         if not self.is_hierarchical:
             return h, torch.zeros(len(h))
         return self.fuse(h, self.domains(h, inputs.graph), inputs.graph)
@@ -76,6 +79,44 @@ class SpotNetwork(nn.Module):
         return Evidence(nu, alpha + 1, beta)
 
 
+class Objective:
+    """The losses on some spots, whose `targets` are on the scale of `inputs.start`."""
+
+    def __init__(self, network: SpotNetwork, inputs: Inputs, rows: np.ndarray, targets: np.ndarray) -> None:
+        self.network, self.inputs, self.rows = network, inputs, torch.from_numpy(rows)
+        self.start = inputs.start[rows]
+        self.wanted = torch.from_numpy(targets).float() - self.start
+        sections, of_row = np.unique(inputs.section[rows], return_inverse=True)
+        members = np.eye(len(sections), dtype=np.float32)[of_row].T
+        self.level = torch.from_numpy(members / np.sqrt(members.sum(axis=1, keepdims=True)))
+
+    def errors(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
+        """These spots' errors, and their own embeddings."""
+        own = embedding.index_select(0, self.rows)
+        return self.wanted - self.network.correction(own), own
+
+    def squared(self, error: Tensor) -> Tensor:
+        """The mean square, less most of each section's own level, which follows depth and stain more than tissue."""
+        of_levels = (self.level @ error).square().sum()
+        return (error.ravel() @ error.ravel() - SECTION_LEVEL_FORGIVEN * of_levels) / error.numel()
+
+    def evidential(self, error: Tensor, own: Tensor, spots: np.ndarray | slice = slice(None)) -> Tensor:
+        mean = self.start[spots] + self.wanted[spots] - (error := error[spots])
+        return nig_loss(error, self.network.evidence(own[spots], mean))
+
+    def total(
+        self, pairs: tuple[np.ndarray, np.ndarray], settings: ExpressionSettings, rng: np.random.Generator
+    ) -> Tensor:
+        """Of one training step (16)."""
+        error, own = self.errors(embedding := self.network(self.inputs, rng)[0])
+        total = self.squared(error) + NIG_WEIGHT * self.evidential(
+            error, own, rng.permutation(len(own))[:EVIDENCE_SPOTS]
+        )
+        if settings.contrastive:
+            total = total + settings.contrastive * contrastive_loss(embedding, *pairs, settings.temperature, rng)
+        return total
+
+
 def fit_network(
     network: SpotNetwork,
     inputs: Inputs,
@@ -91,38 +132,25 @@ def fit_network(
     Once the mean has stopped improving, the evidence alone trains on: it needs larger steps than the mean can take.
     """
     pairs = contrastive_pairs(inputs.graph, rows[~held_out], expression[~held_out])
-    sides = [(torch.from_numpy(rows[side]), torch.from_numpy(targets[side]).float()) for side in (~held_out, held_out)]
-
-    def errors(embedding: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
-        spots, wanted = sides[side]
-        mean = inputs.start[spots] + network.correction(embedding[spots])
-        return wanted - mean, embedding[spots], mean
-
-    def evidential(error: Tensor, embedding: Tensor, mean: Tensor) -> Tensor:
-        return nig_loss(error, network.evidence(embedding, mean))
-
-    def loss() -> Tensor:  # (16)
-        embedding = network(inputs, rng)[0]
-        found = errors(embedding, 0)
-        total = found[0].square().mean() + NIG_WEIGHT * evidential(*found)
-        if settings.contrastive:
-            total = total + settings.contrastive * contrastive_loss(embedding, *pairs, settings.temperature, rng)
-        return total
-
-    def held_out_error() -> Tensor:
-        return errors(network(inputs)[0], 1)[0].square().mean()
-
-    pace = {"rate": settings.learning_rate, "steps": settings.epochs, "patience": settings.patience}
-    curve = descend(network, network.parameters(), loss, held_out_error, **pace)  # type: ignore[arg-type]
+    training, checking = (Objective(network, inputs, rows[side], targets[side]) for side in (~held_out, held_out))
+    curve = descend(
+        network,
+        network.parameters(),
+        lambda: training.total(pairs, settings, rng),
+        lambda: checking.squared(checking.errors(network(inputs)[0])[0]),
+        rate=settings.learning_rate,
+        steps=settings.epochs,
+        patience=settings.patience,
+    )
     with torch.no_grad():
         embedding = network.eval()(inputs)[0]
-        fitted, out_of_fold = errors(embedding, 0), errors(embedding, 1)
+        fitted, out_of_fold = training.errors(embedding), checking.errors(embedding)
     own = [p for name, p in network.named_parameters() if name.startswith("evidence")]
     descend(
         network,
         own,
-        lambda: evidential(*fitted),
-        lambda: evidential(*out_of_fold),
+        lambda: training.evidential(*fitted),
+        lambda: checking.evidential(*out_of_fold),
         rate=0.08,
         steps=EVIDENCE_STEPS,
         patience=8,

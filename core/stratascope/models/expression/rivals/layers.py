@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from stratascope.models.expression.rivals import HEADS, SpotRivalSettings
 from stratascope.models.expression.rivals.regions import GRID_SIDE, Reference, Region
+from stratascope.models.layers.tensors import dropped
 
 
 class RivalNetwork(nn.Module):
@@ -22,9 +23,7 @@ class RivalNetwork(nn.Module):
         self.rng = np.random.default_rng(int(torch.randint(2**31, ())))
 
     def dropped(self, values: Tensor) -> Tensor:
-        if not self.training:
-            return values
-        return values * torch.from_numpy(self.rng.random(values.shape, np.float32) >= self.dropout) / (1 - self.dropout)
+        return dropped(values, self.dropout, self.rng) if self.training else values
 
     def loss(self, region: Region, reference: Reference, rows: np.ndarray, targets: Tensor) -> Tensor:
         """`targets` are of the region's `rows`."""
