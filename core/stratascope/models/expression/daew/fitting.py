@@ -102,7 +102,8 @@ def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.
         curves[f"network {fold + 1}"] = pd.DataFrame(curve, columns=["epoch", "loss", "fit"])
     out_of_fold, share = mean[: training.landmarks] + out_of_fold * error_spread, 1.0
     if ridge:
-        share = _network_share(*((own - landmarks) / error_spread for own in (ridge.out_of_fold, out_of_fold)), section)
+        ridge_error, network_error = ((own - landmarks) / error_spread for own in (ridge.out_of_fold, out_of_fold))
+        share = _network_share(ridge_error, network_error, section)
         out_of_fold = share * out_of_fold + (1 - share) * ridge.out_of_fold
 
     model = Hierarchy(

@@ -15,7 +15,7 @@ HEADS = 4
 class SpotRivalSettings(SpotSettings):
     width: int = setting(64, f"of the layers; a multiple of {HEADS}", within=(HEADS, 2048))
     dropout: float = setting(0.3, "of the features and before the output", within=(0, 0.9))
-    learning_rate: float = setting(0.003, "of the optimiser", within=(1e-6, 1))
+    learning_rate: float = setting(0.006, "of the optimiser", within=(1e-6, 1))
     epochs: int = setting(40, "at most; the best is chosen on inner folds", within=(1, 10_000))
     patience: int = setting(8, "epochs without improvement before stopping", within=(1, 10_000))
 

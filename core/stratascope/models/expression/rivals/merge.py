@@ -44,7 +44,7 @@ class Merge(RivalNetwork):
     def forward(self, region: Region, reference: Reference) -> Tensor:
         edges, h = region.graph(hierarchical_edges), self.embedding(self.dropped(region.features[:, 0]))
         if self.training:
-            edges = edges[:, self.rng.random(edges.shape[1]) >= EDGE_DROPOUT]
+            edges = edges[:, torch.from_numpy(self.rng.random(edges.shape[1]) >= EDGE_DROPOUT)]
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             h = norm(h + convolution(h, edges).relu())
         return self.output(self.dropped(h))
