@@ -175,6 +175,12 @@ def test_conformal_intervals_and_ence():
     assert ence(np.tile([1.0, -1], 50), np.full(100, 2.0)) == 0.5
 
 
+def test_in_calibration_a_patient_with_few_spots_weighs_as_much_as_one_with_many():
+    error, patient = np.r_[np.ones(900), np.linspace(2, 3, 101)][:, None], np.repeat([0, 1], [900, 101])
+    multiplier = conformal_quantiles(error, np.ones_like(error), patient)[LEVELS.index(0.9)]
+    assert multiplier == pytest.approx(2.8, abs=0.015)  # all of the first patient, and 80% of the second
+
+
 def test_win_rates():
     rows = [
         (model, fold, fold, "gene_pcc", gene, value)

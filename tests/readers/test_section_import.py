@@ -1,4 +1,4 @@
-"""Reading sections, images, encoders and gene links."""
+"""Reading sections, images and gene links."""
 
 import gzip
 import json
@@ -14,9 +14,8 @@ import tifffile
 from PIL import Image
 from stratascope.api import InputError, SectionOptions
 from stratascope.data.spots import Measured
-from stratascope.histology import encoders
 from stratascope.histology.slides import Slide
-from stratascope.readers import genesets, section_import
+from stratascope.readers import genesets, limits, section_import
 from stratascope.simulate.sections import simulate_sections
 
 PINK = (230, 150, 200)
@@ -160,30 +159,14 @@ def test_an_image_goes_with_the_last_cohort_that_uses_it(study, sheet):
         assert len(list(study.workspace.folder.glob("images/*"))) == left
 
 
-def test_an_encoder_from_a_folder_gives_class_and_mean_tokens_and_is_cached(sheet, tmp_path, monkeypatch):
-    import torch
-    from transformers import Dinov2Config, Dinov2Model
-
-    model = Dinov2Model(Dinov2Config(hidden_size=8, num_hidden_layers=1, num_attention_heads=1, patch_size=56)).eval()
-    model.save_pretrained(tmp_path / "tiny")
-    image = sheet.with_name("S0-01.jpg")
-    encode = encoders.Crops(image, np.array([[112.0, 122]]), 224, str(tmp_path / "tiny"), tmp_path / "cache").encoded
-    pixels = (np.asarray(Image.open(image))[10:234, :224] / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    tokens = model(torch.tensor(pixels).float().permute(2, 0, 1)[None]).last_hidden_state[0].detach().numpy()
-    assert encode()[0] == pytest.approx(np.r_[tokens[0], tokens[1:].mean(axis=0)], abs=0.05)
-    monkeypatch.delattr(encoders, "Slide")
-    assert encode().shape == (1, 16)
-
-
-def test_a_gated_encoder_says_how_to_obtain_it(sheet, tmp_path, monkeypatch):
-    import transformers
-
-    def gated(*_, **__):
-        raise OSError("You are trying to access a gated repo.")
-
-    monkeypatch.setattr(transformers.AutoModel, "from_pretrained", gated)
-    with pytest.raises(InputError, match="accept its terms"):
-        encoders.Crops(sheet.with_name("S0-01.jpg"), np.zeros((1, 2)), 9, "lab/gated", tmp_path).encoded()
+def test_a_table_of_counts_may_have_a_whole_genome_but_is_bounded(study, sheet, monkeypatch):
+    counts = pd.read_csv(file := sheet.with_name("S0-01-counts.tsv"), sep="\t", index_col=0)
+    pd.DataFrame(1, counts.index, range(36_601)).add_prefix("G").to_csv(file, sep="\t")
+    study.import_sections("wide", sheet)
+    assert study.workspace.sections("wide").counts(0)[0].sum() == 36 * 36_601
+    monkeypatch.setattr(limits, "MAX_COUNTS", 10**6)
+    with pytest.raises(InputError, match="more than 1,000,000 values"):
+        study.import_sections("over", sheet)
 
 
 def test_string_is_downloaded_and_read_by_symbol(tmp_path, monkeypatch):

@@ -9,6 +9,8 @@ import pytest
 from cohorts import QUICK, QUICK_EXPRESSION
 from PIL import Image
 from stratascope.api import EvaluateSettings, ImportOptions, InputError
+from stratascope.data.spots import Spots
+from stratascope.evaluation.spot_folds import Plan, SectionData
 from stratascope.simulate.sections import simulate_sections
 
 
@@ -29,7 +31,9 @@ def test_held_out_sections_are_predicted_with_intervals_that_hold(expression_onc
     assert 0.86 < covered < 0.96
     assert not scored["gene"].str.startswith("FLAT").any()
     assert rows.loc[rows["section_id"] == "S0-04", "measured"].isna().all()
-    assert "co-expression edges alone" in " ".join(expression_once.findings("sections"))
+    findings, added = " ".join(expression_once.findings("sections")), metrics["daew"] - metrics["kernel-ridge"]
+    assert "co-expression edges alone" in findings
+    assert f"This model adds {added['gene_pcc']:+.3f} to it" in findings
 
 
 @pytest.mark.parametrize(
@@ -94,6 +98,7 @@ def test_evaluation_with_a_reserved_hold_out_and_string(study, command, tmp_path
     assert (
         pcc[["daew, final hold-out", "daew, seed 1", "from scratch", "mlp", "gcn", "gat", "sage", "ridge"]].min() > 0.3
     )
+    assert pcc[["kernel-ridge", "stnet", "bleep", "triplex", "thitogene"]].min() > 0.3
     assert abs(pcc["shuffled labels"]) < 0.3 < 0.5 < pcc["daew"]  # the genes follow three patterns, so chance is wide
     assert metrics_of(study, "s")["from scratch, MC dropout intervals", "coverage_90"] < 0.85
 
@@ -110,7 +115,7 @@ def test_unlike_tissue_is_flagged_and_recalibration_restores_coverage(expression
         expression.predict("new", "sections", calibrate=0.4, fine_tune=fine_tune)
         scores = expression.workspace.expression_run("new").table("scores").query("section == 1")
         coverage = scores[scores["metric"] == "coverage_90"].set_index("model")["value"]
-        assert coverage["daew, before adapting"] < 0.8 < 0.85 < coverage["daew"] < 0.96
+        assert abs(coverage["daew"] - 0.9) < 0.055 < abs(coverage["daew, before adapting"] - 0.9)
         errors.append(metrics_of(expression, "new")["daew", "gene_rmse"])
     assert errors[1] < errors[0]
     assert expression.table("new", "shift")["unlike"].tolist() == [False, True]
@@ -146,6 +151,18 @@ def test_the_bridge_finds_the_planted_outcome(expression, command, tmp_path, mea
     assert metrics_of(expression, "spots")["spacey", "c_index"] > 0.65
 
 
+def test_with_several_patients_inner_folds_are_by_patient_and_with_one_the_others_are_new():
+    section = np.arange(6).repeat(4)
+    spots = pd.DataFrame({"section": section, "patient_id": section // 2, "x": np.arange(24), "y": 0})
+    data = SectionData(Spots(None, None, section), None, np.ones(24, bool), None)
+    by_section = Plan.of(spots, section < 6, replace(QUICK_EXPRESSION, hold_out="section"))
+    kind, inner = by_section.inner(by_section.training(data, 0))
+    assert (kind, inner[::4].tolist(), by_section.of_new_patients(data, 0).size) == ("patient", [0, 1, 1, 2, 2], 0)
+    two_patients = Plan.of(spots, section < 4, QUICK_EXPRESSION)
+    assert two_patients.inner(two_patients.training(data, 0))[0] == "section"
+    assert two_patients.of_new_patients(data, 0).tolist() == [0, 1, 4, 5]
+
+
 def test_a_model_of_one_patient_flags_other_patients_unless_their_measurements_clear_them(study, tmp_path):
     path = simulate_sections(tmp_path / "files", measured=5, unmeasured=2, side=12)[0]
     sheet = pd.read_csv(path).assign(patient=["one", "one", "one", "shifted", "alike", "one", "unmeasured"])
@@ -156,6 +173,8 @@ def test_a_model_of_one_patient_flags_other_patients_unless_their_measurements_c
         study.import_sections(name, path)
     study.train_expression("trained", QUICK_EXPRESSION)
     study.predict("new", "trained")
+    pcc = study.workspace.expression_run("new").table("scores").query("metric == 'gene_pcc'").groupby("model")["value"]
+    assert pcc.mean()["daew"] == pytest.approx(pcc.mean()["kernel-ridge"])  # both are the trend alone
     flags = study.table("new", "shift")
     assert flags["reason"].fillna("").tolist() == ["coverage", "", "", "patient"]
     assert flags["unlike"].tolist() == [True, False, False, True]

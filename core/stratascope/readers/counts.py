@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import io, sparse
 
 from stratascope.errors import InputError, some
+from stratascope.readers import limits
 from stratascope.readers.tables import TextFile, read_table, reading
 from stratascope.readers.values import columns_like, decimal_mark, to_numbers
 
@@ -108,7 +109,8 @@ def _matrix_folder(folder: Path) -> Counts:
 
 def _table_of_counts(path: Path, spots: pd.Index) -> Counts:
     """Spots in rows or in columns. numpy reads tens of thousands of columns many times faster than pandas does."""
-    text = TextFile.inspect(path, None)
+    text = TextFile.inspect(path, None, limits.MAX_COUNT_COLUMNS)
+    text.refuse_over(limits.MAX_COUNTS)
     with text.from_header() as file:
         header, *lines = filter(None, (line.rstrip(f" \n{text.separator}") for line in file))
     if not lines:

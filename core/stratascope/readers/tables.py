@@ -126,7 +126,7 @@ class TextFile:
     columns: int
 
     @classmethod
-    def inspect(cls, path: Path, encoding: str | None) -> TextFile:
+    def inspect(cls, path: Path, encoding: str | None, max_columns: int = MAX_COLUMNS) -> TextFile:
         """Find the encoding, the separator and the header from the first lines."""
         if encoding is None:
             with _open(path, "rb") as file:
@@ -141,7 +141,7 @@ class TextFile:
         reader = csv.reader(lines, delimiter=separator)
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
         header = _header_row(rows)
-        refuse_over(len(rows[header]), MAX_COLUMNS, "columns", path.name)
+        refuse_over(len(rows[header]), max_columns, "columns", path.name)
         return cls(path, encoding, separator, (0, *ends)[header], len(rows[header]))
 
     @contextmanager

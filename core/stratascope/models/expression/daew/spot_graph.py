@@ -54,7 +54,7 @@ class SpotGraph:
         places = (3 * own[:, None] + np.arange(3)).ravel(), other.repeat(3)
         typed = sparse.coo_array((weights.ravel(), places), (3 * len(spots), len(spots)))
 
-        members = sparse.block_diag([domains[spots.section == s] for s in np.unique(spots.section)], format="csc")
+        members = sparse.block_diag([sparse.coo_array(domains[spots.section == s]) for s in np.unique(spots.section)])
         members = sparse.csr_array(members)[
             :, np.flatnonzero(np.asarray(members.sum(axis=0)).ravel() >= 0.5 / domains.shape[1])
         ]
