@@ -40,7 +40,8 @@ class EdgeConv(MessagePassing):
         return (self.ours.norm(total + self.ours.bias) + self.ours.residual(h)).relu()
 
     def message(self, x_j, share):
-        return sum(share[:, [t]] * self.ours.gates[t] * (x_j @ self.ours.projections[t]) for t in range(3))
+        by_type = enumerate(self.ours.weights)
+        return sum(share[:, [t]] * self.ours.gates[t] * (x_j @ weights) for t, weights in by_type)
 
 
 class EdgeGeneConv(MessagePassing):

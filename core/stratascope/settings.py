@@ -62,7 +62,7 @@ class Settings:
     """Subclasses are frozen dataclasses, whose fields come from `setting`."""
 
     # Settings that stored runs may lack, with the values under which such a run's model behaves as it was fitted.
-    WHEN_ABSENT: ClassVar[Mapping[str, Any]] = {}
+    WHEN_ABSENT: ClassVar[dict[str, Any]] = {}
 
     def __post_init__(self) -> None:
         for declared in self.declared():

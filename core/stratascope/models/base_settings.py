@@ -1,7 +1,6 @@
 """The settings that the harness reads. Each model's one class of settings extends one of these."""
 
 from dataclasses import dataclass, fields, replace
-from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 from stratascope.data.tissue import Features
@@ -102,7 +101,7 @@ class ExplainedSettings(OutcomeSettings):
 class SpotSettings(Settings):
     INTERVAL_VARIANTS: ClassVar[tuple[str, ...]] = ()  # those of `variants` whose other intervals are scored too
 
-    WHEN_ABSENT = MappingProxyType({"raw_stain": True, "stain_share": 0, "plain_encoding": True})
+    WHEN_ABSENT: ClassVar = {"raw_stain": True, "stain_share": 0, "plain_encoding": True}
 
     encoder: str = setting(
         ENCODER_PRESETS["dinov2"], f"a Hugging Face id, a folder, colour, or {', '.join(ENCODER_PRESETS)}"

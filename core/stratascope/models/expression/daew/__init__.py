@@ -18,12 +18,14 @@ class ExpressionSettings(SpotSettings):
     """HierarchicalDAEW's settings."""
 
     INTERVAL_VARIANTS = (FROM_SCRATCH,)
+    WHEN_ABSENT = SpotSettings.WHEN_ABSENT | {"type_freedom": 1}
 
     layer: str = setting("daew", "the kind of message passing", choices=SPOT_LAYERS)
     edge_types: str = setting("histology", "where the edges' types come from", choices=EDGE_TYPES)
     from_scratch: bool = setting(False, "the network alone, as in the paper, without the kernel ridge")
     flat: bool = setting(False, "no domain level")
     fixed_gates: bool = setting(False, "the edge types' gates do not learn")
+    type_freedom: float = setting(0.2, "of the edge types' projections: at 0 they are one, at 1 apart", within=(0, 1))
     depth: int = setting(2, "message-passing layers", within=(1, 8))
     width: int = setting(128, "of the message-passing layers", within=(2, 2048))
     neighbours: int = setting(4, "of each spot", within=(1, 32))
@@ -49,11 +51,12 @@ class ExpressionSettings(SpotSettings):
 
     def _ablations(self) -> dict[str, dict[str, Any]]:
         published = {"crops": self.crops[:1], "width": 1024, "learning_rate": 5e-4, "epochs": 500, "patience": 80}
-        published |= {"contrastive": 0.1, "raw_stain": True, "stain_share": 0}
+        published |= {"contrastive": 0.1, "type_freedom": 1, "raw_stain": True, "stain_share": 0}
         changes: dict[str, dict[str, Any]] = {
             "as published": published,
             "flat": {"flat": True},
             "fixed gates": {"fixed_gates": True},
+            "independent projections": {"type_freedom": 1},
             "no contrastive loss": {"contrastive": 0},
             **{f"edge types {source}": {"edge_types": source} for source in ("morphology", "none", "measured-leaking")},
             "colour encoder": {"encoder": "colour"},

@@ -22,8 +22,9 @@ from stratascope.spatial.clustering import leiden
 from stratascope.stats.intervals import LEVELS, NOMINAL, conformal_quantiles
 
 DOMAIN_COMPONENTS = 30
-# Few, because inner folds score each network alone, and so undervalue their mean.
-NETWORK_SHARES = (0, 0.5, 1)
+# For each share of the networks, a factor on its error. The even blend gets the benefit of the doubt, because inner
+# folds score each network alone and so undervalue their mean.
+NETWORK_SHARES = {0: 1.01, 0.5: 1, 1: 1.01}
 FINE_TUNING_PRIOR_SPOTS = 3
 
 
@@ -65,7 +66,8 @@ def _with_decoder(fitted: DaewFit, training: SpotTraining, rng: np.random.Genera
 def _network_share(ridge_error: np.ndarray, network_error: np.ndarray, section: np.ndarray) -> float:
     """The one with the least squared error within sections."""
     of_ridge, of_network = (error - section_means(error, section) for error in (ridge_error, network_error))
-    return min(NETWORK_SHARES, key=lambda share: np.square((1 - share) * of_ridge + share * of_network).sum())
+    errors = {share: np.square((1 - share) * of_ridge + share * of_network).sum() for share in NETWORK_SHARES}
+    return min(errors, key=lambda share: errors[share] * NETWORK_SHARES[share])
 
 
 def fit_hierarchy(training: SpotTraining, settings: ExpressionSettings, rng: np.random.Generator) -> DaewFit:

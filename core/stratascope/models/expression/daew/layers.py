@@ -27,8 +27,9 @@ class DAEWConv(nn.Module):
     Neighbours are summed for each type before they are projected, so nothing has a row an edge.
     """
 
-    def __init__(self, inputs: int, outputs: int, fixed_gates: bool) -> None:
+    def __init__(self, inputs: int, outputs: int, fixed_gates: bool, type_freedom: float = 1) -> None:
         super().__init__()
+        self.type_freedom = type_freedom
         self.projections = nn.Parameter((torch.rand(3, inputs, outputs) * 2 - 1) / inputs**0.5)
         self.gates = nn.Parameter(torch.ones(3), requires_grad=not fixed_gates)
         self.bias, self.norm, self.residual = (
@@ -37,9 +38,14 @@ class DAEWConv(nn.Module):
             _residual(inputs, outputs),
         )
 
+    @property
+    def weights(self) -> Tensor:
+        """W [3, inputs, outputs]. Drawn towards their mean, the types learn together, and each from all the edges."""
+        return torch.lerp(self.projections.mean(dim=0), self.projections, self.type_freedom)
+
     def forward(self, h: Tensor, graph: SpotGraph) -> Tensor:
         by_type = (graph.typed @ h).view(len(h), -1)
-        messages = torch.addmm(self.bias, by_type, (self.projections * self.gates[:, None, None]).flatten(0, 1))
+        messages = torch.addmm(self.bias, by_type, (self.weights * self.gates[:, None, None]).flatten(0, 1))
         return (self.norm(messages) + self.residual(h)).relu_()
 
 

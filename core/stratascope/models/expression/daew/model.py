@@ -33,7 +33,7 @@ def _layer_table(networks: Sequence[SpotNetwork]) -> pd.DataFrame:
                 continue
             for kind, (first, second) in enumerate(combinations(range(len(EDGE_KINDS)), 2)):
                 pair = f"{EDGE_KINDS[first]} to {EDGE_KINDS[second].lower()}"
-                distance = (layer.projections[first] - layer.projections[second]).norm().item()
+                distance = (layer.weights[first] - layer.weights[second]).norm().item()
                 rows.append((member, depth, pair, distance, EDGE_KINDS[kind], layer.gates[kind].item()))
     return pd.DataFrame(rows, columns=["network", "layer", "pair", "distance", "edge_type", "gate"])
 

@@ -40,7 +40,7 @@ class SpotNetwork(nn.Module):
         self.is_hierarchical = settings.layer == "daew" and not settings.flat
         with seeded(seed):
             self.layers = nn.ModuleList(
-                DAEWConv(*sizes, settings.fixed_gates)
+                DAEWConv(*sizes, settings.fixed_gates, settings.type_freedom)
                 if settings.layer == "daew"
                 else PlainLayer(settings.layer, *sizes)
                 for sizes in pairwise([components, *[width] * settings.depth])
