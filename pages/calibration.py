@@ -9,10 +9,11 @@ from stratascope.stats.calibration import default_horizon, reliability, survival
 from stratascope.stats.metrics import brier_score, interval, resamples
 from stratascope.stats.survival import kaplan_meier, survival_at
 from stratascope.ui import spot_accuracy
+from stratascope.ui.charts import chart
 from stratascope.ui.comparison import compare_models
 from stratascope.ui.selection import shown_expression_run
 from stratascope.ui.view import start_run_page
-from stratascope.ui.widgets import chart, choose, plain, stop_with
+from stratascope.ui.widgets import choose, plain, stop_with
 
 if expression_run := shown_expression_run():
     st.title("Calibration")

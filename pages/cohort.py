@@ -7,9 +7,10 @@ import streamlit as st
 from stratascope.figures.cohort import facet_charts
 from stratascope.selection.filters import MISSING, SAVED, is_continuous, level_filter, levels_of, range_filter
 from stratascope.selection.origins import SEARCHED
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import saving_form
 from stratascope.ui.view import filters, set_filters, start_page
-from stratascope.ui.widgets import chart, choose, download, link, plain, stop_with
+from stratascope.ui.widgets import choose, download, link, plain, stop_with
 
 CHARTS_A_PAGE = 12
 

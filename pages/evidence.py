@@ -20,11 +20,12 @@ from stratascope.stats.metrics import headline_metric
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.store.database import Database
 from stratascope.ui.access import may_change
+from stratascope.ui.charts import chart
 from stratascope.ui.comparison import compare_models
 from stratascope.ui.jobs import watch_run
 from stratascope.ui.training import evaluation_form
 from stratascope.ui.view import start_run_page
-from stratascope.ui.widgets import chart, plain, show_table, stop_with, with_interval
+from stratascope.ui.widgets import plain, show_table, stop_with, with_interval
 
 CROP_COLUMNS = {
     "score_spearman": "score, Spearman",

@@ -11,10 +11,11 @@ from stratascope.results.findings import expression_findings
 from stratascope.selection.divisions import in_order
 from stratascope.stats.agreement import pathway_enrichment
 from stratascope.ui.access import may_change
+from stratascope.ui.charts import chart
 from stratascope.ui.selection import labelled_expression_runs, open_run, shown_expression_run
 from stratascope.ui.spot_accuracy import heading
 from stratascope.ui.uploads import pick_files
-from stratascope.ui.widgets import chart, choose, plain, show_table, stop_with, tabs
+from stratascope.ui.widgets import choose, plain, show_table, stop_with, tabs
 
 EXTREMES = 10
 

@@ -12,9 +12,10 @@ from stratascope.figures.tissue import Layers
 from stratascope.results.regions import CANDIDATE_REGIONS, typical_regions
 from stratascope.store.preferences import preferences_of
 from stratascope.ui.cached import cached
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import onward, pick_grouping
 from stratascope.ui.view import start_run_page
-from stratascope.ui.widgets import chart, choose, go_to, stop_with
+from stratascope.ui.widgets import choose, go_to, stop_with
 
 REGIONS_A_GROUP = 4
 PIXELS = 300

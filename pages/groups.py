@@ -15,9 +15,10 @@ from stratascope.selection.filters import is_continuous
 from stratascope.selection.origins import BY_OUTCOME, batches_for, inflation_of
 from stratascope.store.groups import Origin, delete_group
 from stratascope.ui.access import may_change, workspace_to_change
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import onward, pick_grouping, saving_form
 from stratascope.ui.view import groups_of, session_groups, start_page
-from stratascope.ui.widgets import chart, choose, confirm_deletion, link, plain, show_table, stop_with, tabs
+from stratascope.ui.widgets import choose, confirm_deletion, link, plain, show_table, stop_with, tabs
 
 MAX_PASTED = 2_000_000
 

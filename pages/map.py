@@ -16,10 +16,11 @@ from stratascope.selection.origins import BY_OUTCOME
 from stratascope.stats.significance import MEASURED
 from stratascope.store.groups import Origin
 from stratascope.ui.access import may_change
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import Grouping, onward, saving_form, say_if_one_cluster
 from stratascope.ui.jobs import start_on_run, watch_run
 from stratascope.ui.view import start_run_page
-from stratascope.ui.widgets import chart, choose, go_to, stop_with, switch
+from stratascope.ui.widgets import choose, go_to, stop_with, switch
 
 view = start_run_page("Map", "This page places each patient near those whose tissue the model sees as alike.")
 run, patients, clinical = view.run, view.patients, view.clinical

@@ -1,17 +1,21 @@
 """Markers and cell types that differ between groups."""
 
 import numpy as np
+import pandas as pd
 import streamlit as st
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
-from stratascope.results.measured import niche_measurements, ranked_samples
+from stratascope.results.measured import niche_measurements
 from stratascope.stats.covariates import patient_batches
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
 from stratascope.stats.significance import NOT_HELD_OUT, SMALLEST_GROUP
+from stratascope.store.cohort import Cohort
+from stratascope.ui.cached import cached
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import onward, pick_grouping, say_if_one_cluster
 from stratascope.ui.preferences import compartments
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import chart, choose, link, plain, show_table, stop_with, tabs
+from stratascope.ui.widgets import choose, link, plain, show_table, stop_with, tabs
 
 OTHERS = "all others"
 MAX_DRAWN = 50
@@ -95,8 +99,17 @@ with left:
     st.subheader(plain(f"{group} against {other}"))
     if table[["q", "difference"]].notna().all(axis=1).any():
         method = "rank-sum tests on patients" + (" within batches" if batch is not None else "")
-        st.caption(f"{(table['q'] < FDR).sum()} of {table['q'].count()} differ at FDR {FDR}, by {method}.")
-        chart(volcano(table, group, other), table, "volcano")
+        called = table.loc[table["q"] < FDR, "difference"]
+        found = f"{len(called)} of {table['q'].count()} differ at FDR {FDR}, by {method}"
+        found += f": {(called > 0).sum()} higher in {group}, and {(called < 0).sum()} lower." if len(called) else "."
+        st.caption(plain(found))
+        sizes_text = f"{tab} in {len(sides[0]):,} patients of {group} against {len(sides[1]):,} of {other}."
+        chart(
+            volcano(table, group, other),
+            table,
+            "volcano",
+            caption=f"{sizes_text} {found} The FDR is Benjamini and Hochberg's.",
+        )
     else:
         needed = f"each side needs {SMALLEST_GROUP} patients" + (
             ", and a batch that holds both" if batch is not None else ""
@@ -109,17 +122,26 @@ with right:
     points = groups.to_frame("group").assign(value=values[feature]).reset_index()
     chart(distribution(values[feature], groups, unit.format(feature)), points, "distribution")
 
-highest = values.loc[groups == group, feature].nlargest(EXAMPLES)
-samples, layer = cohort.samples_of(highest.index), f"Marker {feature}" if of_markers else tab.removesuffix("s")
+own, other_mean = table.set_index("feature").loc[feature, ["mean", "other_mean"]]
+if pd.notna(own - other_mean):
+    direction = "higher" if own > other_mean else "lower" if own < other_mean else "no different"
+    right.caption(
+        plain(f"On average {feature} is {direction} in {group} than in {other}: {own:.3g} against {other_mean:.3g}.")
+    )
+
+samples, layer = (
+    cohort.samples_of(groups.index[groups == group]),
+    f"Marker {feature}" if of_markers else tab.removesuffix("s"),
+)
 if measurements and tab == "Niches":
-    samples = ranked_samples(measurements, names[feature], samples, highest=True)
+    by_sample = measurements.by_sample([names[feature]])[names[feature]]
 else:
-    samples = samples.assign(own=cohort.sample_means(samples.index, feature) if of_markers else samples["cells"])
-    samples = samples.sort_values("own", ascending=False).drop_duplicates("patient_id")
-best = samples.set_index("patient_id")["sample_id"]
+    by_sample = (cached(Cohort.sample_means) if of_markers else cached(Cohort.sample_shares))(
+        cohort, samples.index, feature
+    )
 with st.container(horizontal=True, vertical_alignment="center", key="examples"):
-    st.caption(plain(f"The samples of {group} with most {feature}:"), width="content")
-    for sample_id in best.reindex(highest.index).dropna():
+    st.caption(plain(f"The samples of {group} with most {feature}, over all their cells:"), width="content")
+    for sample_id in samples.loc[by_sample.reindex(samples.index).nlargest(EXAMPLES).dropna().index, "sample_id"]:
         link("tissue", plain(sample_id), sample=sample_id, left=layer, right="Importance" if explained else layer)
     if run and run.has("regions"):
         link("gallery", "Top regions", layer=layer, **grouping.address)

@@ -12,12 +12,13 @@ from stratascope.spatial.clustering import MIN_MAPPED
 from stratascope.stats.screening import normal_scores
 from stratascope.store.derived import Screen
 from stratascope.ui.access import may_change
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import Grouping, onward
 from stratascope.ui.measured import show_measurement
 from stratascope.ui.preferences import appearance, compartments, ratios
 from stratascope.ui.screening import need_measurements, pick_screen, start_on_cohort, watch_cohort
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import chart, choose, download, go_to, link, plain, show_table, stop_with, tabs
+from stratascope.ui.widgets import choose, download, go_to, link, plain, show_table, stop_with, tabs
 
 MAX_DRAWN = 40
 MAX_PATIENTS_DRAWN = 300

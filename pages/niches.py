@@ -4,10 +4,11 @@ import streamlit as st
 from stratascope.figures.markers import heatmap
 from stratascope.results.measured import niche_make_up, niche_measurements
 from stratascope.ui.access import may_change, workspace_to_change
+from stratascope.ui.charts import chart
 from stratascope.ui.measured import show_measurement
 from stratascope.ui.screening import need_measurements
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import chart, choose, go_to, stop_with
+from stratascope.ui.widgets import choose, go_to, stop_with
 from stratascope.workflows.retyping import use_niches
 
 MAX_TYPES_DRAWN = 40

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 from stratascope.data.outcomes import Survival
+from stratascope.figures.scale_bar import ScaleBar
 from stratascope.figures.survival import patient_curve_plot
 from stratascope.figures.tissue import Layers, Overlays, important_cells, tissue_plot
 from stratascope.results.patient_risk import firmness, readable_reasons, similar_patients
@@ -10,8 +11,9 @@ from stratascope.selection.divisions import risk_groups
 from stratascope.stats.calibration import usable_times
 from stratascope.stats.survival import kaplan_meier, survival_at
 from stratascope.store.underlays import underlay_of
-from stratascope.ui.clinicians import named_times, start_clinical_page
-from stratascope.ui.widgets import chart, choose, download, link, plain, stop_with
+from stratascope.ui.charts import chart
+from stratascope.ui.clinicians import named_times, quoted_times, start_clinical_page
+from stratascope.ui.widgets import choose_named, download, link, plain, stop_with
 
 SHEET_PIXELS = 690
 MAX_FACTS = 6
@@ -30,7 +32,7 @@ st.html(PRINTING)
 view, signal = start_clinical_page("Patient", "This page sums up one patient on one sheet.")
 run, cohort, info = view.run, view.run.cohort, view.run.info
 with st.container(horizontal=True, vertical_alignment="bottom", key="controls"):
-    patient_id = choose("Patient", view.ids, "patient", width=320)
+    patient_id = choose_named("Patient", view.ids, "patient", width=320)
     samples = cohort.samples_of([patient_id]).sort_values("cells", ascending=False, kind="stable")
     if len(samples):
         link("tissue", "Explore the tissue", sample=samples["sample_id"].iat[0])
@@ -67,7 +69,9 @@ def prediction() -> None:
     if run.has("survival"):
         own, curve = run.survival().loc[patient_id], kaplan_meier(outcome) if isinstance(outcome, Survival) else None
         usable = own.index[usable_times(outcome, own.index.to_numpy())] if isinstance(outcome, Survival) else own.index
-        for name, time in list(named_times(usable.to_numpy(), run.meta["unit"]).items())[:5][-1:]:
+        times = named_times(usable.to_numpy(), run.meta["unit"])
+        for name in quoted_times(times)[-1:]:
+            time = times[name]
             against = "" if curve is None else f", against {survival_at(curve, time)[0]:.0%} in the cohort"
             st.markdown(f"The predicted chance of being event-free at {name} is {own[time]:.0%}{against}.")
         chart(patient_curve_plot(own, curve, run.meta["unit"]), own.rename("predicted").reset_index(), "patient-curve")
@@ -98,7 +102,10 @@ def tissue() -> None:
     cells = layers.cells(samples.index[:1], titles, "cell_id", "important")
     panels, outlined = [layers.panel(cells, title) for title in titles], important_cells(cells) if signed else None
     figure = tissue_plot(
-        cells, panels, Overlays(outlined, underlay=underlay_of(cohort, samples.index[0])), panel_pixels=250
+        cells,
+        panels,
+        Overlays(outlined, underlay=underlay_of(cohort, samples.index[0]), scale_bar=ScaleBar.of(cohort)),
+        panel_pixels=250,
     )
     table = pd.concat([cells[["cell_id", "x", "y"]], *(panel.values.rename(panel.title) for panel in panels)], axis=1)
     chart(figure.update_layout(legend_font_size=9), table, "patient-tissue")

@@ -15,11 +15,12 @@ from stratascope.spatial.panel import MarkerScale
 from stratascope.store.derived import CellClusters
 from stratascope.store.workspace import Workspace
 from stratascope.ui.access import may_change, workspace_to_change
+from stratascope.ui.charts import chart
 from stratascope.ui.preferences import compartments
 from stratascope.ui.screening import start_on_cohort, watch_cohort
 from stratascope.ui.training import settings_form
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import chart, choose, link, plain, stop_with, tabs
+from stratascope.ui.widgets import choose, link, plain, stop_with, tabs
 from stratascope.workflows.retyping import edit_types, restore_types
 
 MAX_MARKERS_DRAWN = 60

@@ -5,9 +5,10 @@ import streamlit as st
 from stratascope.figures.accuracy import histogram, quantile_boxes
 from stratascope.models.base_settings import OutcomeSettings
 from stratascope.ui.cached import marker_quantiles
+from stratascope.ui.charts import chart
 from stratascope.ui.cohort_summary import outcome_summary, show_counts
 from stratascope.ui.view import filters, start_page
-from stratascope.ui.widgets import chart, choose, link, plain, show_table
+from stratascope.ui.widgets import choose, link, plain, show_table
 
 view = start_page("Quality", "This page shows what was imported, and what is missing.", may_be_empty=True)
 cohort = view.cohort

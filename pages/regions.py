@@ -10,11 +10,12 @@ from stratascope.results.regions import by_patient, important_against_all, mean_
 from stratascope.store.run import Run
 from stratascope.ui.access import may_change
 from stratascope.ui.cached import cached
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import pick_grouping
 from stratascope.ui.jobs import start_on_run, watch_run
 from stratascope.ui.preferences import compartments
 from stratascope.ui.view import start_run_page
-from stratascope.ui.widgets import chart, choose, choose_many, download, link, stop_with, tabs
+from stratascope.ui.widgets import choose, choose_many, download, link, stop_with, tabs
 
 MAX_RANKED = 40
 
@@ -76,7 +77,8 @@ elif tab == "Contacts":
         partners = choose_many("Touching cells of type", types, "touching", default=in_compartment("Tumour"))
     if not (own and partners):
         stop_with("Choose the cell types on both sides.")
-    touching = measured(run, "touching", codes(own), codes(partners)).reindex(groups.index)
+    touching = measured(run, "touching", codes(own), codes(partners)).reindex(patients)
+    groups = groups[patients]
     names = groups.cat.remove_unused_categories().cat.categories
     shares = mean_over_patients(
         {kind: pd.DataFrame({name: share[groups == name] for name in names}) for kind, share in touching.items()}
@@ -103,7 +105,7 @@ elif tab == "Neighbourhoods":
             )
         ]
         chart(heatmap(rows.pivot(index="type", columns="neighbour", values="z"), "z"), rows, "enrichment")
-        st.caption("Over all patients' cells whatever the filters, against types shuffled within each image.")
+        st.caption("Over all patients' cells, whichever patients are chosen, against types shuffled within each image.")
 elif not run.has("feature_masks"):
     st.info("This run has no feature masks. Load a table of patient_id, feature and mask.")
 else:

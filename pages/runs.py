@@ -12,10 +12,11 @@ from stratascope.store.run import Run
 from stratascope.store.sections import ExpressionRun
 from stratascope.ui.access import may_change, stop_unless_may_change, workspace
 from stratascope.ui.actions import offer_to_delete_cohort, offer_to_delete_run
+from stratascope.ui.charts import chart
 from stratascope.ui.jobs import watch
 from stratascope.ui.selection import choose_run, labelled_runs, open_run, shown_cohort
 from stratascope.ui.training import evaluation_form, pick_model, start_training
-from stratascope.ui.widgets import chart, plain, show_table, with_interval
+from stratascope.ui.widgets import plain, show_table, with_interval
 
 
 def training_form() -> None:

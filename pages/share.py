@@ -9,14 +9,14 @@ import streamlit as st
 from stratascope.report.page import write_report
 from stratascope.settings import ShareOptions
 from stratascope.sharing.packs import pack, unpack
-from stratascope.sharing.pseudonyms import shareable_columns
+from stratascope.sharing.pseudonyms import key_table, shareable_columns
 from stratascope.store.cohort import Cohort
 from stratascope.store.derived import Screen
 from stratascope.ui.access import stop_unless_may_change, workspace, workspace_to_change
 from stratascope.ui.actions import add_cohort_once
 from stratascope.ui.selection import shown_name, shown_run
 from stratascope.ui.uploads import pick_files
-from stratascope.ui.widgets import link, plain, stop_with, tabs
+from stratascope.ui.widgets import download, link, plain, stop_with, tabs
 
 PACK_ENDING = ".stratascope"
 
@@ -45,6 +45,7 @@ def send() -> None:
         st.warning("The file will name patients and samples as you do.")
     else:
         st.caption("Ids become pseudonyms, whose key stays here. Columns of dates, ids or free text are not offered.")
+        download(partial(key_table, cohort), "pseudonym-key", "The key to the pseudonyms, for you alone")
     options = ShareOptions(columns=tuple(columns), outcomes=tuple(outcomes), keep_ids=keep_ids)
     left, right = st.columns(2, border=True)
     with left:

@@ -8,6 +8,7 @@ from stratascope.data.withheld import Withheld
 from stratascope.errors import listed
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import decision_curve_plot, kaplan_meier_plot
+from stratascope.results.captions import survival_notes
 from stratascope.results.findings import added_text
 from stratascope.selection.divisions import risk_groups
 from stratascope.stats.calibration import default_horizon, time_grid, usable_times
@@ -16,9 +17,10 @@ from stratascope.stats.decisions import decision_curve, last_class_against_rest
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.stats.survival import survival_at
 from stratascope.ui.cached import clinical_risk, hazard_ratios
-from stratascope.ui.clinicians import named_times, start_clinical_page
+from stratascope.ui.charts import chart
+from stratascope.ui.clinicians import named_times, quoted_times, start_clinical_page
 from stratascope.ui.comparison import pick_covariates
-from stratascope.ui.widgets import chart, choose, choose_many, link, plain, show_table, stop_with, with_interval
+from stratascope.ui.widgets import choose, choose_many, link, plain, show_table, stop_with, with_interval
 
 view, signal = start_clinical_page("Stratification", "This page divides patients into three risk groups.")
 run, inflation = view.run, view.inflation
@@ -31,7 +33,7 @@ offered = [name for name in clinical if name not in info.columns]
 grid = run.survival().columns.to_numpy(float) if run.has("survival") else time_grid(outcome, info.unit)
 times = named_times(grid[usable_times(outcome, grid)], info.unit) if isinstance(outcome, Survival) else {}
 with st.container(horizontal=True):
-    usual = [name for name in ("1 year", "3 years", "5 years") if name in times] or list(times)[-1:]
+    usual = quoted_times(times)
     years = choose_many("Survival at", times, "years", default=usual) if times else []
     adjusted_for = pick_covariates(view, offered)
 covariates, columns = (
@@ -48,7 +50,9 @@ if isinstance(outcome, Classes):
     figure, data = class_rates(rates), rates
 else:
     data, kind = curves_by_group(groups, outcome), "hazard ratio"
-    curves, figure = [curve for _, curve in data.groupby("group", observed=True)], kaplan_meier_plot(data, info.unit)
+    curves = [curve for _, curve in data.groupby("group", observed=True)]
+    notes = survival_notes(None, hazard_ratios(groups.to_frame(), outcome, inflation, batch))
+    figure = kaplan_meier_plot(data, info.unit, notes)
     shares = {f"event-free at {year}": np.array([survival_at(c, times[year]) for c in curves]) for year in years}
 ratios = {kind: hazard_ratios(groups.to_frame(), outcome, inflation, batch)}
 if adjusted_for:

@@ -6,6 +6,7 @@ import streamlit as st
 from stratascope.data.outcomes import Survival
 from stratascope.figures.patients import class_rates
 from stratascope.figures.survival import forest_plot, kaplan_meier_plot
+from stratascope.results.captions import survival_caption, survival_notes
 from stratascope.selection.filters import is_continuous
 from stratascope.selection.origins import SEARCHED, batches_for, inflation_of
 from stratascope.stats.covariates import covariate_table
@@ -14,20 +15,11 @@ from stratascope.stats.significance import LEVEL, compare_pairs, comparison_text
 from stratascope.stats.summaries import curves_by_group, longest_shared_follow_up, rates_by_group, survival_by_group
 from stratascope.store.groups import Origin
 from stratascope.ui.cached import compare_groups, hazard_ratios
+from stratascope.ui.charts import chart
 from stratascope.ui.comparison import pick_covariates
 from stratascope.ui.grouping import pick_grouping, say_if_one_cluster
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import (
-    chart,
-    choose,
-    link,
-    plain,
-    show_table,
-    stop_with,
-    switch,
-    tabs,
-    with_interval,
-)
+from stratascope.ui.widgets import choose, link, plain, show_table, stop_with, switch, tabs, with_interval
 
 view = start_page("Survival", "This page shows how groups of patients fare.")
 run, cohort = view.run, view.cohort
@@ -70,7 +62,8 @@ if cut and isinstance(outcome, Survival):
     corrected, inflation = f"{corrected or ', corrected'}{' and' if corrected else ''} for the search", SEARCHED
 else:
     test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation, batch)
-st.markdown(f"**{plain(comparison_text(test, outcome, corrected))}**")
+tested = comparison_text(test, outcome, corrected)
+st.markdown(f"**{plain(tested)}**")
 
 
 def pairs() -> None:
@@ -87,7 +80,7 @@ def allowances() -> str:
 
 if not isinstance(outcome, Survival):
     rates = rates_by_group(groups, outcome)
-    chart(class_rates(rates), rates, "rates")
+    chart(class_rates(rates), rates, "rates", caption=f"{info.name} by {grouping.name}, with 95% intervals. {tested}")
     shown = rates[["group", "class", "patients", "in_class"]].assign(
         rate=with_interval(rates, "rate", "ci_low", "ci_high")
     )
@@ -98,7 +91,14 @@ if not isinstance(outcome, Survival):
     st.stop()
 
 curves = curves_by_group(groups, outcome)
-chart(kaplan_meier_plot(curves, info.unit), curves, "kaplan-meier")
+ratios = hazard_ratios(groups.to_frame("group"), outcome, inflation, batch)
+with st.popover("Time axis", type="tertiary", icon=":material/schedule:"):
+    axis = {
+        name: st.number_input(label, 0.0, value=None, key=f"axis-{name}", bind="query-params", placeholder="Automatic")
+        for name, label in (("until", "Up to"), ("step", "A tick every"))
+    }
+figure = kaplan_meier_plot(curves, info.unit, survival_notes(test, ratios), **axis)
+chart(figure, curves, "kaplan-meier", caption=survival_caption(info.name, cut or grouping.name, tested))
 if not cut:
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption("The markers of:", width="content")
@@ -117,7 +117,6 @@ if tab == "Groups":
         bind="query-params",
         width=200,
     )
-    ratios = hazard_ratios(groups.to_frame("group"), outcome, inflation, batch)
     table = survival_by_group(curves, until).join(ratios[["hazard_ratio", "ci_low", "ci_high", "p", "note"]])
     shown = table[["group", "patients", "events"]].assign(
         median=with_interval(table, "median", "median_low", "median_high", "not reached"),
@@ -144,7 +143,8 @@ else:
     )
     if ratios.empty or not ratios["patients"].any():
         stop_with("No patient has a value in all of these columns.")
-    chart(forest_plot(ratios), ratios, "forest")
+    method = f"One Cox model, on the {len(covariates.dropna()):,} patients who have every column." + allowances()
+    chart(forest_plot(ratios), ratios, "forest", caption=method)
     if drifting := list(ratios.loc[ratios["proportional_p"] < LEVEL, "term"].unique()):
         st.warning(plain(f"The effect of {', '.join(drifting)} may change over time, so its ratio is an average."))
     shown = ratios.drop(columns=["ci_low", "ci_high"]).assign(
@@ -155,4 +155,4 @@ else:
         "hazard-ratios",
         shown.rename(columns={"hazard_ratio": "hazard ratio", "proportional_p": "p, proportional hazards"}),
     )
-    st.caption(f"One Cox model, on the {len(covariates.dropna()):,} patients who have every column." + allowances())
+    st.caption(method)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 from stratascope.figures.raster import Window, region_window, spacing_of
+from stratascope.figures.scale_bar import ScaleBar
 from stratascope.figures.tissue import (
     MAX_CELLS_WITH_EDGES,
     MAX_SINGLE_CELLS,
@@ -15,10 +16,11 @@ from stratascope.figures.tissue import (
 )
 from stratascope.store.preferences import preferences_of
 from stratascope.store.underlays import underlay_of
+from stratascope.ui.charts import chart
 from stratascope.ui.lasso import describe_lasso, image_form
 from stratascope.ui.preferences import appearance
 from stratascope.ui.view import start_page
-from stratascope.ui.widgets import chart, choose, choose_many, link, plain, stop_with, switch
+from stratascope.ui.widgets import choose, choose_many, choose_named, link, plain, stop_with, switch
 
 MAX_REGIONS = 20
 DRAGS = {"Zoom": "select", "Lasso cells": "lasso"}
@@ -43,7 +45,7 @@ def zoom_in() -> None:
 
 
 with st.container(horizontal=True):
-    sample = samples.loc[choose("Sample", samples.index, "sample", on_change=zoom_out)]
+    sample = samples.loc[choose_named("Sample", samples.index, "sample", on_change=zoom_out)]
     titles = [choose("Left", layers.columns, "left")]
     if len(layers.columns) > 1:
         titles.append(choose("Right", layers.columns, "right", index=1))
@@ -62,7 +64,7 @@ if shown <= MAX_SINGLE_CELLS:
     cells["cell_id"] = cohort.ids_of_cells(number, cells.index[window.holds(xy)] if window else cells.index)
 
 explained = (important := important_cells(cells)) is not None
-overlays, underlay = dict[str, object](), underlay_of(cohort, number)
+overlays, underlay = dict[str, object](scale_bar=ScaleBar.of(cohort)), underlay_of(cohort, number)
 with st.container(horizontal=True, vertical_alignment="center"):
     drag = st.segmented_control(
         "Drag to", DRAGS, default="Zoom", required=True, key="drag", bind="query-params", label_visibility="collapsed"
@@ -103,7 +105,7 @@ if run and not explained and run.has("cells"):
     st.info("This image was not explained: it has too few cells, or no importance was loaded for it.")
 elif run and not explained:
     st.info("This run has no cell or edge importance to show where its evidence lies.")
-st.markdown(plain(" · ".join(facts)))
+st.markdown(plain(described := " · ".join(facts)))
 
 
 def as_table() -> pd.DataFrame:
@@ -116,7 +118,14 @@ def as_table() -> pd.DataFrame:
 
 figure = tissue_plot(cells, [layers.panel(cells, title) for title in titles], Overlays(**overlays), window)  # type: ignore[arg-type]
 figure.update_layout(dragmode=DRAGS[drag])
-selection = chart(figure, as_table, "tissue", on_select=zoom_in, selection_mode=("box", "lasso")).selection
+selection = chart(
+    figure,
+    as_table,
+    "tissue",
+    caption=f"{' and '.join(titles)} in the sample {sample.name}. {described}.",
+    on_select=zoom_in,
+    selection_mode=("box", "lasso"),
+).selection
 if shown > MAX_SINGLE_CELLS:
     st.caption("Every cell is drawn, and those on one pixel are blended. Drag a box to zoom in on single cells.")
 if run and explained:

@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 from playwright.sync_api import expect, sync_playwright
+from stratascope.ui.navigation import entry_of
 from streamlit.proto.BackMsg_pb2 import BackMsg
 from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 from websockets.sync.client import connect
@@ -92,7 +93,11 @@ class Viewer:
         return self.settle()
 
     def go(self, title):
-        self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
+        entry = entry_of(title.lower()).pages[0].title()
+        self.page.get_by_test_id("stSidebarNav").get_by_role("link", name=entry).click()
+        if entry != title:
+            expect(self.page.locator("h1")).to_have_text(entry)
+            self.settle().page.locator(".st-key-views").get_by_role("link", name=title).click()
         expect(self.page.locator("h1")).to_have_text(title)
         return self.settle()
 
@@ -102,7 +107,7 @@ class Viewer:
         return started.value.path()
 
     def follow(self, label, title):
-        self.main.get_by_role("link", name=label).first.click()
+        self.page.locator(".st-key-page").get_by_role("link", name=label).first.click()
         expect(self.page.locator("h1")).to_have_text(title)
         return self.settle()
 
@@ -137,7 +142,7 @@ class Viewer:
 
     @property
     def text(self):
-        return self.main.inner_text().replace("\u2060", "")
+        return self.page.locator(".st-key-page").or_(self.main).last.inner_text().replace("\u2060", "")
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from stratascope.api import Study
+from stratascope.ui.navigation import entry_of
 
 from benchmarks.speed.cohorts import large, slides, trained
 from benchmarks.speed.timing import row
@@ -32,7 +33,7 @@ st.navigation(pages).run()
 # Painted: the script has finished, every figure is drawn, and two more frames have passed.
 CLICK_TO_PAINT = """title => new Promise(done => {
     const started = performance.now(), find = selector => [...document.querySelectorAll(selector)];
-    find('[data-testid=stSidebarNavLink]').find(link => link.innerText.trim().endsWith(title)).click();
+    find('[data-testid=stSidebarNavLink], .st-key-views a').find(link => link.innerText.trim().endsWith(title)).click();
     const painted = () => document.querySelector('h1')?.innerText === title
         && document.querySelector('[data-testid=stApp]').dataset.testScriptState === 'notRunning'
         && !find('[data-testid=stSkeleton], [data-stale=true]').length
@@ -45,7 +46,7 @@ PAGES += ("Evidence", "Stratification", "Patient", "Quality", "Runs", "Measureme
 
 
 def paint_times(viewer, title, away, rounds=5):
-    """Each click comes from a light page. The first, which loads scripts and fills caches, comes back apart."""
+    """Each click comes from the page `away`. The first, which loads scripts and fills caches, comes back apart."""
     times = []
     for _ in range(rounds + 1):
         viewer.page.evaluate(CLICK_TO_PAINT, away)
@@ -73,12 +74,14 @@ def rows():
         with serving(cohort) as url:
             viewer.open(url)
             for title in PAGES:
-                yield row(f"Click to paint, {title}", 1 / 3, floor, *paint_times(viewer, title, "Sections"))
+                entry = entry_of(title.lower()).pages[0].title()
+                away = "Share" if entry == title else entry  # a light page, or the one that links to it
+                yield row(f"Click to paint, {title}", 1 / 3, floor, *paint_times(viewer, title, away))
         with serving(slide) as url:
             viewer.open(url)
             yield row(
                 "A picture of 1 million cells, beside a point for each",
                 None,
                 every_cell,
-                *paint_times(viewer, "Tissue", "Sections"),
+                *paint_times(viewer, "Tissue", "Share"),
             )

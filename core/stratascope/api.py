@@ -20,6 +20,7 @@ from stratascope.settings import (
     EvaluateSettings,
     Gate,
     PhenotypeSettings,
+    RegressionSettings,
     ScreenSettings,
     Settings,
     ShareOptions,
@@ -39,6 +40,7 @@ __all__ = [
     "ImportOptions",
     "InputError",
     "PhenotypeSettings",
+    "RegressionSettings",
     "ScreenSettings",
     "SectionOptions",
     "ShareOptions",
@@ -194,6 +196,16 @@ class Study:
 
         stored = self.workspace.cohort(cohort)
         return screen_findings(screen_cohort(stored, outcome, settings or ScreenSettings(), self._progress))
+
+    def regress(
+        self, cohort: str, outcome: str | None = None, settings: RegressionSettings | None = None
+    ) -> pd.DataFrame:
+        """Cox or logistic ratios for each variable alone, and for all together."""
+        from stratascope.results.regression import Regression
+
+        stored = self.workspace.cohort(cohort)
+        info, ids = stored.outcome_info(outcome), stored.clinical.index
+        return Regression.of(stored, info, settings or RegressionSettings(), ids).table()
 
     @_distributed
     def train(

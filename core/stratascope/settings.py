@@ -115,6 +115,19 @@ class ScreenSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class RegressionSettings(Settings):
+    variables: tuple[str, ...] | None = setting(
+        None, "clinical columns or measurements; by default the covariates", longest=50
+    )
+    categorical: tuple[str, ...] | None = setting(None, "numbers to treat as categories, such as a grade")
+    reference: tuple[str, ...] | None = setting(None, "as VARIABLE=LEVEL; by default the first level")
+    per_sd: bool = setting(False, "give each number's effect for one standard deviation")
+    strata: tuple[str, ...] | None = setting(None, "columns within whose values patients are compared")
+    entry: str | None = setting(None, "a column with the time at which each patient came under observation")
+    competing: tuple[str, ...] | None = setting(None, "as COLUMN=VALUE: follow-up ended in a competing event")
+
+
+@dataclass(frozen=True, kw_only=True)
 class PhenotypeSettings(Settings):
     markers: tuple[str, ...] | None = setting(None, "to cluster by; by default the known lineage markers")
     cells: int = setting(

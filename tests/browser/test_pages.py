@@ -16,7 +16,7 @@ from scipy.stats import chi2
 from stratascope.api import ImportOptions, ShareOptions
 
 ALL_PAGES = ("", *CORE_PAGES, "regions", "evidence", "import", "quality", "runs", "predict", "expression", "sections")
-ALL_PAGES += ("cohort", "groups", "gallery", "stratification", "patient", "share")
+ALL_PAGES += ("cohort", "groups", "gallery", "stratification", "patient", "share", "regression")
 INJECTED = "img, svg a, a[href$='/x'], a[href*='//www.']"
 TRACES = "[...document.querySelectorAll('.js-plotly-plot')].map(plot => plot._fullData)"
 
@@ -111,7 +111,7 @@ def test_a_click_on_the_map_opens_that_tissue_at_true_aspect(viewer, address):
     assert f"Patient {patient} " in viewer.settle().text
     page.get_by_text("Graph edges").click()
     viewer.settle()
-    assert page.locator(".shapelayer path").count() == 4
+    assert page.locator(".shapelayer path").count() == 5  # two a panel, and the scale bar
     axes = (
         "['xaxis', 'yaxis', 'xaxis2', 'yaxis2'].map(a => document.querySelector('.js-plotly-plot')._fullLayout[a]._m)"
     )

@@ -78,7 +78,7 @@ def test_tissue_that_echoes_a_covariate_with_gaps_adds_nothing(study):
     study.import_cohort("c", simulated.cells, clinical, replace(OPTIONS, covariates=["grade"]))
     study.train("c", "survival", QUICK)
     verdict, metrics = study.findings("c")[0], metrics_of(study, "c")
-    assert verdict.endswith("no evidence of a signal beyond the clinical columns.")
+    assert verdict.endswith("no evidence that it adds to them.")
     assert "allowing for grade" in verdict
     assert "in the 56 of 80 patients" in verdict
     assert metrics.at[("clinical", "c_index"), "note"] == "in 56 of the 80 patients"

@@ -11,6 +11,7 @@ import pytest
 from cohorts import OPTIONS, QUICK, small_cohort
 from stratascope.api import EvaluateSettings, ImportOptions, InputError, ShareOptions, Study, TrainSettings
 from stratascope.sharing.packs import _checksum
+from stratascope.sharing.pseudonyms import identifying
 
 PRIVATE = ("MRNP0", "slide_", "cellid_", "Hospital", "secret", "2019-03", "Mrs ", "lab-run", "my title")
 
@@ -129,6 +130,20 @@ def test_an_identifying_column_is_refused(sender, tmp_path, column, held):
     with pytest.raises(InputError, match=f"seems to hold {held}"):
         sender.pack("c", tmp_path / "p", ShareOptions(columns=[column]))
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "held"),
+    [
+        ("Hospital", 7 * np.arange(40), "ids"),
+        ("UR", np.r_[4_031_337 + 977 * np.arange(37), [4_031_337] * 3], "ids"),
+        ("platelets", np.linspace(80_000.5, 400_000, 40), None),
+        ("days", 53 * np.arange(40), None),
+        ("number of nodes", np.arange(40) % 9, None),
+    ],
+)
+def test_hospital_numbers_are_ids_and_measurements_are_not(name, values, held):
+    assert identifying(pd.Series(values, [f"P{n}" for n in range(40)], name=name), set()) == held
 
 
 def rewritten(packed, change):

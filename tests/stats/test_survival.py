@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import chi2, chi2_contingency
+from scipy.stats import binomtest, chi2, chi2_contingency
 from sksurv import metrics as sksurv
 from stratascope.data.outcomes import Classes, Survival
 from stratascope.selection.clinical_differences import clinical_differences
@@ -31,6 +31,8 @@ def test_curves_and_bands():
     found = np.array([survival_at(curve, 7) for curve in CURVES])
     assert found[:, 0] == as_in_r("survival")
     assert found[:3, 1:] == pytest.approx(np.c_[R["survival_low"], R["survival_high"]][:3])
+    followed = int((PATIENTS.query("group == 'd'")["time"] >= 7).sum())  # and none of them has an event
+    assert found[3, 1:] == pytest.approx(binomtest(followed, followed).proportion_ci())
 
 
 def test_medians_reached_or_not():

@@ -41,7 +41,7 @@ def test_every_class_baseline_finds_a_plain_signal_and_a_covariate_explains_it(s
     auroc = study.table("c", "metrics").query("metric == 'auroc'").set_index("model")["value"]
     assert len(auroc.filter(like="type")) == 8
     assert auroc.filter(like="type mean").min() > 0.75
-    assert study.findings("c")[0].endswith("no evidence of a signal beyond the clinical columns.")
+    assert study.findings("c")[0].endswith("no evidence that it adds to them.")
 
 
 def tiny_experiment(kind):

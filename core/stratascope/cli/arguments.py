@@ -5,7 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from stratascope.readers.options import DAYS_IN, SectionOptions
-from stratascope.settings import BRIDGED_GENES, EvaluateSettings, PhenotypeSettings, ScreenSettings, Settings
+from stratascope.settings import (
+    BRIDGED_GENES,
+    EvaluateSettings,
+    PhenotypeSettings,
+    RegressionSettings,
+    ScreenSettings,
+    Settings,
+)
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -179,6 +186,11 @@ def parser(argv: Sequence[str] = ()) -> ArgumentParser:
     screen = command("screen", "test every measurement against an outcome", cohort=True)
     screen.add_argument("--outcome", metavar="NAME")
     _settings(screen, ScreenSettings)
+    regress = command(
+        "regress", "write Cox or logistic ratios as CSV, for each variable alone and together", cohort=True
+    )
+    regress.add_argument("--outcome", metavar="NAME")
+    _settings(regress, RegressionSettings)
 
     train = command("train", "train a model, with held-out scores, clusters and explanations", cohort=True)
     train.add_argument("--outcome", metavar="NAME")

@@ -17,6 +17,7 @@ from stratascope.api import (
     Gate,
     ImportOptions,
     PhenotypeSettings,
+    RegressionSettings,
     ScreenSettings,
     SectionOptions,
     ShareOptions,
@@ -182,6 +183,8 @@ def _work(study: Study, arguments: Namespace) -> Iterable[str] | pd.DataFrame:
             return study.measure(arguments.cohort)
         case "screen":
             return study.screen(arguments.cohort, arguments.outcome, _given(ScreenSettings, arguments))
+        case "regress":
+            return study.regress(arguments.cohort, arguments.outcome, _given(RegressionSettings, arguments))
         case "import-sections":
             return study.import_sections(arguments.name, arguments.paths, _given(SectionOptions, arguments))
         case "bridge":

@@ -23,7 +23,7 @@ class CalibratedModel:
     gene_spread: np.ndarray
     gene_scale: np.ndarray  # multiplies the model's sigma
     quantiles: np.ndarray  # of the landmarks' |error| / sigma, for each of LEVELS
-    limits: np.ndarray  # on inner folds: distance's 95th and 99th percentiles, and uncertainty's 90th
+    limits: np.ndarray  # on inner folds: distance's 90th and 99th percentiles, and uncertainty's 90th
 
     @classmethod
     def fit(cls, estimator: Estimator[SpotSettings], training: SpotTraining, rng: np.random.Generator) -> Self:
@@ -35,7 +35,7 @@ class CalibratedModel:
             gene_scale = np.sqrt((((training.expression - inner.mean) / inner.sigma) ** 2).mean(axis=0)) + 1e-6
         error = training.expression[:, landmarks] - inner.mean[:, landmarks]
         quantiles = conformal_quantiles(error, inner.sigma[:, landmarks] * gene_scale[landmarks], training.patient)
-        limits = np.r_[np.quantile(inner.distance, [0.95, 0.99]), np.quantile(inner.uncertainty, 0.9)]
+        limits = np.r_[np.quantile(inner.distance, [0.9, 0.99]), np.quantile(inner.uncertainty, 0.9)]
         mean, spread = training.expression.mean(axis=0), training.expression.std(axis=0) + 1e-6
         return cls(estimator, model, training.genes, training.landmarks, mean, spread, gene_scale, quantiles, limits)
 

@@ -130,11 +130,9 @@ class Canvas:
         pixels[self._cells[~known]] = _MISSING
         discs = self._cells if known.all() else self._cells[known]
         if scale is None:
-            distinct, shade_of = np.unique(palette, return_inverse=True)
+            distinct, shade_of = np.unique(theme.extended(palette, len(values.cat.categories)), return_inverse=True)
             colours = np.array([hex_to_rgb(colour) for colour in distinct[:_SHADES]])
-            pixels[discs] = (
-                _FIRST_COLOUR + shade_of[values.cat.codes.to_numpy(int)[known, None] % len(palette)] % _SHADES
-            )
+            pixels[discs] = _FIRST_COLOUR + shade_of[values.cat.codes.to_numpy(int)[known, None]] % _SHADES
         else:
             colours, low, span = _shades(scale["colorscale"]), scale["cmin"], scale["cmax"] - scale["cmin"] or 1
             shade = ((values.to_numpy(np.float32, na_value=np.nan)[known] - low) / span).clip(0, 1) * (_SHADES - 1)

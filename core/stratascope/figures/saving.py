@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 
 FORMATS = {"svg": "image/svg+xml", "pdf": "application/pdf", "png": "image/png"}
 _WIDTH = 860
+_FONT = "Arial, Helvetica, sans-serif"
 _PNG_SCALE = 4  # over 480 dots an inch across a journal's page
 _one_browser = threading.Lock()
 
@@ -19,10 +20,10 @@ def can_save() -> bool:
 def as_file(figure: go.Figure, kind: str) -> bytes:
     import kaleido
 
-    figure = go.Figure(figure).update_layout(font={"family": "Arial, Helvetica, sans-serif", "color": "black"})
+    figure = go.Figure(figure).update_layout(font={"family": figure.layout.font.family or _FONT, "color": "black"})
     options = {
         "format": kind,
-        "width": _WIDTH,
+        "width": figure.layout.width or _WIDTH,
         "height": figure.layout.height,
         "scale": _PNG_SCALE if kind == "png" else 1,
     }

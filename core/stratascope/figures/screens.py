@@ -11,6 +11,7 @@ from stratascope.data.outcomes import Classes
 from stratascope.figures.accuracy import intervals_plot
 from stratascope.figures.markers import volcano
 from stratascope.figures.patients import distribution
+from stratascope.figures.scale_bar import ScaleBar
 from stratascope.figures.survival import small_curves
 from stratascope.figures.theme import texts
 from stratascope.figures.tissue import LIT, Layers, Overlays, tissue_plot
@@ -64,4 +65,6 @@ def lit_sample(measurements: Measurements, name: str, sample: pd.Series) -> go.F
     cells = layers.cells([sample.name], [title])
     panel = layers.panel(cells, title)
     said = f"{sample['sample_id']}: {value_text(measurements, name, sample['value'])}"
-    return tissue_plot(cells, [replace(panel, title=said)], Overlays(), max_single_cells=0)
+    return tissue_plot(
+        cells, [replace(panel, title=said)], Overlays(scale_bar=ScaleBar.of(measurements.cohort)), max_single_cells=0
+    )

@@ -1,17 +1,20 @@
 """Kaplan-Meier curves and hazard ratios."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from stratascope.errors import counted
 from stratascope.figures import theme
 from stratascope.figures.theme import coloured, styled, text
 from stratascope.stats.calibration import A_YEAR
 
 _RISK_ROW_PIXELS = 22
 _CURVE_PIXELS = 400
+_MAX_TICKS = 40
 
 
 def _ticks(longest: float, unit: str | None) -> np.ndarray:
@@ -22,10 +25,17 @@ def _ticks(longest: float, unit: str | None) -> np.ndarray:
     return np.arange(0, longest * 1.0001, next(step for step in steps if longest / step <= 8))
 
 
-def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
-    """Curves with their bands and censor marks, above the numbers at risk."""
-    data, longest, groups = list[dict[str, Any]](), curves["time"].max() or 1, list(coloured(curves["group"]))
-    ticks = _ticks(longest, unit)
+def kaplan_meier_plot(
+    curves: pd.DataFrame,
+    unit: str | None,
+    notes: Sequence[str] = (),
+    *,
+    until: float | None = None,
+    step: float | None = None,
+) -> go.Figure:
+    """Curves with their bands and censor marks, above the numbers at risk. `notes` follow the n, inside the plot."""
+    data, longest, groups = list[dict[str, Any]](), until or curves["time"].max() or 1, list(coloured(curves["group"]))
+    ticks = np.arange(0, longest * 1.0001, max(step, longest / _MAX_TICKS)) if step else _ticks(longest, unit)
     for position, (name, colour, rows) in enumerate(groups):
         curve, shared = curves[rows], {"legendgroup": name, "showlegend": False, "hoverinfo": "skip"}
         time, edge = curve["time"], {"width": 0, "shape": "hv"}
@@ -55,6 +65,10 @@ def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
         yanchor="bottom",
         showarrow=False,
     )
+    patients = curves.groupby("group", observed=True)["at_risk"].first().sum()
+    size = f"n = {patients:,}, {counted(curves['events'].sum(), 'event')}"
+    corner = {"x": 0.01, "y": 0.01, "xref": "x domain", "yref": "y domain", "xanchor": "left", "yanchor": "bottom"}
+    figure.add_annotation(text="<br>".join(theme.texts([size, *notes])), align="left", showarrow=False, **corner)
     labels = theme.labelled_rows([""] * len(groups)) | {
         "ticktext": [f"<span style='color:{c}'>■</span> {n}" for n, c, _ in groups]
     }
@@ -78,6 +92,16 @@ def kaplan_meier_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
         },
         legend=theme.LEGEND_ABOVE,
     )
+
+
+def incidence_plot(curves: pd.DataFrame, unit: str | None) -> go.Figure:
+    data = [
+        {"x": [0, *curves["time"][rows]], "y": [0, *curves["incidence"][rows]], "name": name, "mode": "lines"}
+        | {"line": {"color": colour, "shape": "hv"}}
+        for name, colour, rows in coloured(curves["group"])
+    ]
+    layout = {"yaxis": {"rangemode": "tozero", "tickformat": ".0%"}, "legend": theme.LEGEND_ABOVE}
+    return styled(go.Figure(data, layout), x=f"Time ({unit})" if unit else "Time", y="Share with the event")
 
 
 def small_curves(curves: pd.DataFrame, unit: str | None) -> go.Figure:
@@ -121,7 +145,7 @@ def decision_curve_plot(curve: pd.DataFrame) -> go.Figure:
     return styled(go.Figure(data, layout), x="The risk at which one would act", y="Net benefit", height=360)
 
 
-def forest_plot(ratios: pd.DataFrame) -> go.Figure:
+def forest_plot(ratios: pd.DataFrame, measure: str = "hazard ratio") -> go.Figure:
     labels = [f"{term}: {level}" for term, level in zip(ratios["term"], ratios["level"], strict=True)]
     labels = [
         f"{label} ({note})" if note in ("reference", "no events") else label
@@ -136,7 +160,9 @@ def forest_plot(ratios: pd.DataFrame) -> go.Figure:
         hovertext=[f"{text(label)}: {ratio:.3g}" for label, ratio in zip(labels, ratios["hazard_ratio"], strict=True)],
         hoverinfo="text",
     )
-    figure = styled(go.Figure(points), x="Hazard ratio, with its 95% interval", height=theme.rows_height(len(ratios)))
+    figure = styled(
+        go.Figure(points), x=f"{measure.capitalize()}, with its 95% interval", height=theme.rows_height(len(ratios))
+    )
     figure.add_scatter(x=[1, 1], y=[-1, len(ratios)], mode="lines", line=theme.GUIDE_LINE, hoverinfo="skip")
     ticks = [0.01, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 100]
     return figure.update_layout(

@@ -2,6 +2,8 @@
 
 import html
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import hex_to_rgb
 
-# Okabe and Ito's palette, then Tol's muted and light ones.
+# Okabe and Ito's palette, then Tol's muted and light ones. `colour` goes on beyond them.
 PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#999933", "#882255", "#44AA99"),
     *("#DDCC77", "#AA4499", "#117733", "#CC6677", "#99DDFF", "#BBCC33", "#FFAABB", "#EE8866", "#77AADD", "#663333"),
@@ -21,6 +23,7 @@ GUIDE_LINE = {"color": GREY, "width": 1, "dash": "dot"}
 CHART_CONFIG = {"displaylogo": False, "showSendToCloud": False, "toImageButtonOptions": {"format": "svg"}}
 INVISIBLE = {"mode": "markers", "opacity": 0, "showlegend": False}
 LEGEND_ABOVE = {"orientation": "h", "y": 1.02, "yanchor": "bottom", "x": 0}
+_MAX_COLOURS = 100
 _MARGIN = {"l": 10, "r": 10, "t": 30, "b": 10}
 _TEMPLATE = {
     "layout": {
@@ -41,8 +44,22 @@ def texts(values: Iterable[object]) -> list[str]:
     return [text(value) for value in values]
 
 
+@cache
 def colour(position: int) -> str:
-    return PALETTE[position % len(PALETTE)]
+    """Past the palette, the colour furthest from all before it and from the background, as the eye weighs them."""
+    if position < len(PALETTE):
+        return PALETTE[position]
+    if position >= _MAX_COLOURS:
+        return colour(position % _MAX_COLOURS)
+    taken = np.array([hex_to_rgb(own) for own in ("#FFFFFF", "#000000", FAINT, *map(colour, range(position)))])
+    offered = np.array(list(product(range(0, 256, 34), repeat=3)))
+    gaps = ((offered[:, None] - taken) ** 2 @ [3, 4, 2]).min(axis=1)
+    return "#{:02X}{:02X}{:02X}".format(*offered[gaps.argmax()])
+
+
+def extended(palette: Sequence[str], count: int) -> list[str]:
+    """At least this many colours."""
+    return [*palette, *map(colour, range(len(palette), count))]
 
 
 def translucent(hex_colour: str, opacity: float) -> str:
@@ -51,11 +68,11 @@ def translucent(hex_colour: str, opacity: float) -> str:
 
 def coloured(groups: pd.Series, colours: Sequence[str] = PALETTE) -> Iterator[tuple[str, str, np.ndarray]]:
     """Each group that has members: its label, colour and rows. The colour goes by its place among the categories."""
-    codes = groups.cat.codes.to_numpy()
+    codes, colours = groups.cat.codes.to_numpy(), extended(colours, len(groups.cat.categories))
     for code in np.unique(codes[codes >= 0]):
         name = str(groups.cat.categories[code])
         is_highest = code in (1, 2) and name.startswith(("Higher risk", "Higher chance", "High score"))  # never green
-        yield text(name), RED if is_highest else colours[code % len(colours)], codes == code
+        yield text(name), RED if is_highest else colours[code], codes == code
 
 
 def error_bars(table: pd.DataFrame, value: str, colour: str) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import shapely
 
 from stratascope.figures import theme
 from stratascope.figures.raster import Canvas, Window, data_address, spacing_of
+from stratascope.figures.scale_bar import ScaleBar
 from stratascope.figures.theme import coloured, styled
 from stratascope.spatial.zones import ZONES
 from stratascope.store.cohort import Cohort
@@ -52,6 +53,7 @@ class Overlays:
     contacts: np.ndarray = field(default_factory=lambda: np.empty((0, 2), int))  # the same, drawn bold
     underlay: Underlay | None = None
     opacity: float = 1  # of the cells
+    scale_bar: ScaleBar | None = None
 
 
 def type_colours(cohort: Cohort) -> list[str]:
@@ -279,6 +281,10 @@ def tissue_plot(
             for path, colour, width in lines
             if path
         ]
+        if overlays.scale_bar and not number:
+            bar, label = overlays.scale_bar.drawn(view, axes)
+            shapes.append(bar)
+            layout["annotations"].append(label)
         for axis, ends in (("x", [view.left, view.right]), ("y", [view.bottom, view.top])):
             layout[f"{axis}axis{axes}"] |= {"visible": False, "constrain": "domain", "range": ends}
             layout[f"{axis}axis{axes}"] |= {"matches": axis} if number else {}

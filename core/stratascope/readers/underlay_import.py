@@ -31,7 +31,7 @@ def _by_sample(cohort: Cohort, paths: Sequence[Path], sample_id: str | None) -> 
     for file in files:
         found = ids.index[bare == _bare(file.name) if sample_id is None else ids == sample_id]
         if len(found) != 1:
-            raise InputError(f"'{file.name}' is not named as one sample, such as {some(ids, 3)}. Use --sample.")
+            raise InputError(f"'{file.name}' is not named as one sample, such as {some(ids, 3)}. Rename it.")
         if matched.setdefault(found[0], file) != file:
             raise InputError(f"'{file.name}' and '{matched[found[0]].name}' are both of one sample. Give one.")
     return matched
@@ -43,7 +43,7 @@ def _draft(cohort: Cohort, sample: int, path: Path, scale: float, channels: Sequ
     if min(left, top) < -_EDGE_TOLERANCE * width or max(right / width, bottom / height) > 1 + _EDGE_TOLERANCE:
         raise InputError(
             f"The cells of '{path.name}' run from ({left:g}, {top:g}) to ({right:g}, {bottom:g}), outside its "
-            f"{slide.size[0]} by {slide.size[1]} pixels. Give the width of a pixel in the cells' units with --scale."
+            f"{slide.size[0]} by {slide.size[1]} pixels. Give the width of a pixel in the cells' units as the scale."
         )
     if slide.path != path:
         return Underlay(slide.path, scale)
@@ -67,4 +67,7 @@ def add_images(
         }
         for sample, draft in drafts.items():
             put_underlay(cohort, sample, draft)
-    return [f"Added {counted(len(files), 'image')} to '{cohort.name}'."]
+    matches = (f"{path.name} as {cohort.samples.at[sample, 'sample_id']}" for sample, path in files.items())
+    without = len(cohort.samples) - len(files)
+    rest = [f"{counted(without, 'other sample')} got none."] if without else []
+    return [f"Added {counted(len(files), 'image')} to '{cohort.name}': {some(matches, 20)}.", *rest]

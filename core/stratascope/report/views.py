@@ -11,14 +11,17 @@ from stratascope.data.outcomes import Classes, Survival
 from stratascope.figures.accuracy import calibration_plot, intervals_plot
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import class_rates, patient_map
+from stratascope.figures.scale_bar import ScaleBar
 from stratascope.figures.survival import kaplan_meier_plot
 from stratascope.figures.tissue import Layers, Overlays, important_cells, tissue_plot
+from stratascope.results.captions import survival_notes
 from stratascope.results.findings import METRIC_NAMES, model_titles
 from stratascope.selection.divisions import as_colours, colourings, model_groups
 from stratascope.selection.filters import Facets
 from stratascope.selection.origins import batches_for, inflation_of
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration
 from stratascope.stats.covariates import patient_batches
+from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.markers import differential, group_profile, marker_means, type_shares
 from stratascope.stats.metrics import headline_metric
 from stratascope.stats.significance import compare_groups, comparison_text
@@ -64,7 +67,8 @@ def survival_view(run: Run) -> Iterator[Exhibit]:
         batch = batches_for(facets.origins[name], run.cohort, groups.index)
         test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation, batch)
         if isinstance(outcome, Survival):
-            figure = kaplan_meier_plot(curves_by_group(groups, outcome), info.unit)
+            notes = survival_notes(test, hazard_ratios(groups.to_frame("group"), outcome, inflation, batch))
+            figure = kaplan_meier_plot(curves_by_group(groups, outcome), info.unit, notes)
         else:
             figure = class_rates(rates_by_group(groups, outcome))
         corrected = ", corrected for cross-validation" if inflation == 2 else ""
@@ -117,7 +121,7 @@ def tissue_view(run: Run, sample_ids: pd.Series) -> Iterator[Exhibit]:
     pairs = [layers.of_kind("importance", "signed")[:2], layers.of_kind("marker")[:2]]
     for sample_id, sample in samples.iterrows():
         cells = layers.cells([sample["sample"]], [*pairs[0], *pairs[1]], "important")
-        overlays = Overlays(important_cells(cells))
+        overlays = Overlays(important_cells(cells), scale_bar=ScaleBar.of(run.cohort))
         panels = [[layers.panel(cells, title) for title in pair] for pair in pairs if pair]
         patient = run.patients.loc[sample["patient_id"]]
         facts = f", score {patient['score']:+.2f}" if "score" in patient else ""

@@ -70,7 +70,10 @@ def no_signal_reason(run: Run) -> str | None:
         return None if run.meta["source"]["signal"] else "This model showed no signal in the cohort that it trained on."
     if has_signal(run):
         return None
-    return f"This run shows no signal. {verdict(run)}"
+    is_untested = test is None or test.withheld
+    return (
+        f"{'This run could not be tested for a signal' if is_untested else 'This run shows no signal'}. {verdict(run)}"
+    )
 
 
 def verdict(run: Run) -> str:
@@ -84,7 +87,9 @@ def verdict(run: Run) -> str:
     outcome = f"the outcome '{run.info.name}'"
     if not main.found:
         within = " within batches" if main.within_batches else ""
-        detail = str(main) if main.favours else f"the held-out score does no better than chance{within}"
+        detail = (
+            str(main) if main.favours else f"on patients it never saw, the model does no better than chance{within}"
+        )
         return f"No evidence of a signal in the tissue for {outcome} ({detail})."
     found = f"The tissue goes with {outcome} ({main})"
     if added is None or added.withheld:
@@ -92,7 +97,7 @@ def verdict(run: Run) -> str:
     given = f"{covariates_text(run) or 'them'} ({added_text(added, len(run.with_outcome()[1]))})"
     if added.found:
         return f"{found}, also after allowing for {given}{_on_space(run)}."
-    return f"{found}, but after allowing for {given} there is no evidence of a signal beyond the clinical columns."
+    return f"{found}, but after allowing for {given} there is no evidence that it adds to them."
 
 
 def _on_space(run: Run) -> str:

@@ -24,7 +24,9 @@ def mean_over_patients(series: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     parts = {}
     for label, table in series.items():
         mean, margin = table.mean(), table.sem() * t.ppf(0.975, table.count() - 1)
-        parts[label] = pd.DataFrame({"value": mean, "ci_low": (mean - margin).clip(lower=0), "ci_high": mean + margin})
+        most = 1 if table.max(axis=None) <= 1 else None  # a share's interval ends at 100%
+        ends = {"ci_low": (mean - margin).clip(lower=0), "ci_high": (mean + margin).clip(upper=most)}
+        parts[label] = pd.DataFrame({"value": mean, **ends})
     return pd.concat(parts, names=["series", "name"]).reset_index()
 
 

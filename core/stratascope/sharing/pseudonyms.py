@@ -17,6 +17,8 @@ from stratascope.store.sections import Sections
 _LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # no digits and no vowels, so that a pseudonym holds no id and spells no word
 _LENGTH = 10
 _LONGEST_CATEGORY = 60
+_ID_DIGITS = 5
+_ID_WORDS = {"id", "mrn", "number", "no", "nr", "num", "hospital", "record", "chart", "accession", "nhs", "ssn", "case"}
 _DATE_WORDS = {"date", "dates", "dob", "birthday", "birthdate"}
 _DATE = (
     r"\d{1,4}[./-]\d{1,2}[./-]\d{2,4}|(?:19|20)\d\d[./-]\d\d"
@@ -71,6 +73,14 @@ def keep_key(cohort: Cohort | Sections) -> str:
     return f"Their key stays here: {path}"
 
 
+def _are_record_numbers(distinct: pd.Series, patients: int, named: set[str]) -> bool:
+    """Whole numbers, nearly one a patient, that are named as an id or are all long and of one or two lengths."""
+    if len(distinct) <= max(2, 0.8 * patients) or not distinct.str.isdecimal().all():
+        return False
+    digits = distinct.str.len()
+    return bool(named & _ID_WORDS) or (digits.min() >= _ID_DIGITS and digits.max() - digits.min() <= 1)
+
+
 def identifying(values: pd.Series, ids: set[str]) -> str | None:
     """What a clinical column holds that pseudonyms would not hide, if anything."""
     is_number = pd.api.types.is_numeric_dtype(values)
@@ -81,10 +91,10 @@ def identifying(values: pd.Series, ids: set[str]) -> str | None:
     if distinct.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d").mean() > 0.5:
         return "dates"
     one_each = len(distinct) > max(5, 0.9 * len(texts))
-    if one_each and ((texts == texts.index).any() or (is_number and named & {"id", "mrn", "number", "no"})):
+    if one_each and (texts == texts.index).any():
         return "ids"
     if is_number:
-        return None
+        return "ids" if _are_record_numbers(distinct, len(texts), named) else None
     if not (distinct.isin(ids) & (distinct.str.len() > 2)).any():
         free = one_each or len(distinct) > MAX_LEVELS or distinct.str.len().max() > _LONGEST_CATEGORY
         return "paths" if distinct.str.contains(_PATH).any() else "free text" if free else None

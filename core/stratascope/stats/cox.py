@@ -12,6 +12,7 @@ from scipy.stats import chi2
 
 from stratascope.data.outcomes import Classes, Outcome, Survival
 from stratascope.data.withheld import Withheld
+from stratascope.stats.risk_sets import RiskSets, fine_gray
 from stratascope.stats.significance import SMALLEST_GROUP, TOO_FEW, Inflation
 from stratascope.stats.survival import Z_95, kaplan_meier
 
@@ -57,11 +58,18 @@ def proportional_hazards_p(design: np.ndarray, outcome: Survival, weights: np.nd
     return chi2.sf(gradient**2 * inverse, 1)
 
 
-def _cox(design: pd.DataFrame, outcome: Survival) -> tuple[np.ndarray, ...]:
-    table = design.rename(columns=str).assign(time=outcome.time, event=outcome.event)
-    fit = CoxPHFitter().fit(table, "time", "event", fit_options={"precision": 1e-9, "r_precision": 1e-12})
+def _cox(design: pd.DataFrame, outcome: Survival, sets: RiskSets) -> tuple[np.ndarray, ...]:
+    """Proportional hazards are tested only in the plain model."""
+    untested = np.full(design.shape[1], np.nan)
+    if sets.competing is not None:
+        return *fine_gray(design.to_numpy(), outcome, sets), untested
+    given = {name: own for name, own in (("strata", sets.stratum), ("entry_col", sets.entry)) if own is not None}
+    table = design.rename(columns=str).assign(time=outcome.time, event=outcome.event, **given)
+    precise = {"precision": 1e-9, "r_precision": 1e-12}
+    fit = CoxPHFitter().fit(table, "time", "event", fit_options=precise, **{name: name for name in given})
     weights = fit.params_.to_numpy()
-    return weights, fit.standard_errors_.to_numpy(), proportional_hazards_p(design.to_numpy(), outcome, weights)
+    proportional_p = untested if given else proportional_hazards_p(design.to_numpy(), outcome, weights)
+    return weights, fit.standard_errors_.to_numpy(), proportional_p
 
 
 def _logistic(design: pd.DataFrame, outcome: Classes) -> tuple[np.ndarray, ...]:
@@ -71,12 +79,12 @@ def _logistic(design: pd.DataFrame, outcome: Classes) -> tuple[np.ndarray, ...]:
     return fit.params[:-1], fit.bse[:-1], np.full(design.shape[1], np.nan)
 
 
-def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
+def _fit(design: pd.DataFrame, outcome: Outcome, sets: RiskSets) -> pd.DataFrame:
     """coefficient, error and proportional_p, for the columns that can be estimated."""
     independent: list[int | str] = []
+    centred = design - (design.mean() if sets.stratum is None else design.groupby(sets.stratum).transform("mean"))
     for column in design:
-        centred = design[[*independent, column]] - design[[*independent, column]].mean()
-        if np.linalg.matrix_rank(centred) > len(independent):
+        if np.linalg.matrix_rank(centred[[*independent, column]]) > len(independent):
             independent.append(column)
     design, nothing = design[independent], pd.DataFrame(columns=["coefficient", "error", "proportional_p"])
     if not independent or not outcome.strata.any():
@@ -84,7 +92,7 @@ def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # what the libraries warn of shows as a huge error, which is caught below
         try:
-            estimates = _cox(design, outcome) if isinstance(outcome, Survival) else _logistic(design, outcome)
+            estimates = _cox(design, outcome, sets) if isinstance(outcome, Survival) else _logistic(design, outcome)
         except ConvergenceError, np.linalg.LinAlgError:
             return nothing
     fitted = pd.DataFrame(dict(zip(nothing, estimates, strict=True)), index=independent)
@@ -92,17 +100,21 @@ def _fit(design: pd.DataFrame, outcome: Outcome) -> pd.DataFrame:
 
 
 def hazard_ratios(
-    terms: pd.DataFrame, outcome: Outcome, inflation: Inflation, batch: np.ndarray | None = None
+    terms: pd.DataFrame,
+    outcome: Outcome,
+    inflation: Inflation,
+    batch: np.ndarray | None = None,
+    sets: RiskSets | None = None,
 ) -> pd.DataFrame:
     """One Cox model of all the terms, on patients who have them all. `inflation` applies to the first term.
 
     A number's ratio is per unit; a group's is against the first group with events. A group without events has no
     ratio, and the others are fitted without it, which is the limit that the likelihood tends to. For two classes
     the model is logistic, an event is the positive class, and the ratios are of odds. Batches are terms too,
-    but get no rows.
+    but get no rows. Given competing events in `sets`, the model is Fine and Gray's.
     """
     complete = terms.notna().all(axis=1).to_numpy()
-    terms, outcome = terms[complete], outcome[complete]
+    terms, outcome, sets = terms[complete], outcome[complete], (sets or RiskSets())[complete]
     rows: list[tuple[object, ...]] = []
     columns, fitted_on = {}, np.ones(len(terms), bool)
     for term, values in terms.items():
@@ -128,7 +140,7 @@ def hazard_ratios(
         fitted_on &= np.isin(batch, batch[outcome.strata > 0])
         # They come first, so that a term which only repeats them is the one that cannot be estimated.
         design = pd.get_dummies(batch, dtype=float).add_prefix("batch ").join(design)
-    fit = _fit(design[fitted_on], outcome[fitted_on]).reindex(table.index).astype(float)
+    fit = _fit(design[fitted_on], outcome[fitted_on], sets[fitted_on]).reindex(table.index).astype(float)
     first = table["term"] == terms.columns[0]
     error = fit["error"] * np.sqrt(np.where(first, np.nan if isinstance(inflation, Withheld) else inflation, 1))
     table = table.assign(

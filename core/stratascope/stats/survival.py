@@ -41,6 +41,8 @@ def survival_at(curve: pd.DataFrame, time: float) -> tuple[float, float, float]:
     row = curve.iloc[curve["time"].searchsorted(time, side="right") - 1]
     if time > curve["time"].iat[-1] and row["survival"] > 0:
         return np.nan, np.nan, np.nan
+    if row["survival"] == 1:  # with no event the curve's band has no width, so this is the exact binomial interval
+        return 1, 0.025 ** (1 / curve["at_risk"].iat[curve["time"].searchsorted(time)]), 1
     return row["survival"], row["ci_low"], row["ci_high"]
 
 

@@ -292,6 +292,13 @@ class Cohort(Database):
         sql = f"SELECT sample, avg({self.marker_sql(marker)}) AS mean FROM cells WHERE {among(samples)} GROUP BY ALL"
         return self.query(sql).set_index("sample")["mean"]
 
+    def sample_shares(self, samples: pd.Index, cell_type: str) -> pd.Series:
+        """Of each sample's cells that have a type."""
+        source, table = (self.labels, "labels") if self.labels else (self, "cells")
+        share = f"avg((cell_type = {self.cell_types.index(cell_type)})::INTEGER) AS share"
+        sql = f"SELECT sample, {share} FROM {table} WHERE {among(samples)} AND cell_type >= 0 GROUP BY ALL"
+        return source.query(sql).set_index("sample")["share"]
+
     def types_of(self, cells: pd.Index) -> pd.Series:
         """The codes of these cells' types in use."""
         source, table = (self.labels, "labels") if self.labels else (self, "cells")

@@ -27,3 +27,8 @@ def named_times(times: np.ndarray, unit: str | None) -> dict[str, float]:
     """The whole years among these times; where there are none, a few of the times themselves."""
     years = {counted(round(time / A_YEAR[unit or ""]), "year"): time for time in whole_years(times, unit)}
     return years or {f"{time:g} {unit}" if unit else f"time {time:g}": time for time in times[:: len(times) // 8 + 1]}
+
+
+def quoted_times(times: dict[str, float]) -> list[str]:
+    """Of `named_times`, those that tables show. Every page's sentence quotes the last."""
+    return [name for name in ("1 year", "3 years", "5 years") if name in times] or list(times)[-1:]

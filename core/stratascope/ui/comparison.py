@@ -9,8 +9,9 @@ from stratascope.errors import some
 from stratascope.figures.accuracy import intervals_plot
 from stratascope.results.findings import METRIC_NAMES, covariates_text, model_titles
 from stratascope.stats.metrics import PAIRWISE, Prediction, metric_tables
+from stratascope.ui.charts import chart
 from stratascope.ui.view import RunView, View
-from stratascope.ui.widgets import chart, choose, choose_many, plain, show_table, with_interval
+from stratascope.ui.widgets import choose, choose_many, plain, show_table, with_interval
 
 
 def _measured(view: RunView) -> tuple[pd.DataFrame, pd.DataFrame]:

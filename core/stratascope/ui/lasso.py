@@ -13,8 +13,9 @@ from stratascope.histology.stacks import MAX_CHANNELS
 from stratascope.readers.underlay_import import add_images
 from stratascope.store.cohort import Cohort
 from stratascope.ui.access import may_change, workspace_to_change
+from stratascope.ui.charts import chart
 from stratascope.ui.uploads import pick_files
-from stratascope.ui.widgets import chart, download, plain
+from stratascope.ui.widgets import download, plain
 
 _MAX_BARS = 12
 
@@ -56,6 +57,8 @@ def describe_lasso(layers: Layers, sample: int, corners: np.ndarray) -> None:
 def image_form(cohort: Cohort, sample_id: str) -> None:
     if not may_change():
         return
+    if matched := st.session_state.pop("matched", None):
+        st.toast(plain(" ".join(matched)), duration="infinite")
     with st.popover("Add images", icon=":material/add_photo_alternate:"):
         files = pick_files(
             "One image of this sample, or many named as their samples", "underlays", many=True, endings=IMAGES
@@ -69,7 +72,9 @@ def image_form(cohort: Cohort, sample_id: str) -> None:
             try:
                 with st.spinner("Reading the images", show_time=True):
                     only = sample_id if len(files) == 1 else None
-                    add_images(workspace_to_change().cohort(cohort.name), files, scale, only, channels)
+                    st.session_state["matched"] = add_images(
+                        workspace_to_change().cohort(cohort.name), files, scale, only, channels
+                    )
             except Ambiguous as error:
                 st.session_state["channels-of"] = {tuple(files): error.choices}
                 st.rerun()

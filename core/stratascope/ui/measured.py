@@ -8,6 +8,7 @@ from stratascope.data.withheld import Withheld
 from stratascope.figures.screens import boxes, lit_sample
 from stratascope.figures.survival import kaplan_meier_plot
 from stratascope.figures.tissue import LIT
+from stratascope.results.captions import survival_caption, survival_notes
 from stratascope.results.measured import halves, ranked_samples, value_text
 from stratascope.results.screens import title
 from stratascope.selection.clinical_differences import rank_test
@@ -18,9 +19,11 @@ from stratascope.stats.summaries import curves_by_group
 from stratascope.store.cohort import OutcomeInfo
 from stratascope.store.derived import Measurements, Screen
 from stratascope.store.groups import Origin
+from stratascope.ui.cached import hazard_ratios
+from stratascope.ui.charts import chart
 from stratascope.ui.grouping import pick_grouping
 from stratascope.ui.view import View, pinned
-from stratascope.ui.widgets import chart, choose, link, plain
+from stratascope.ui.widgets import choose, link, plain
 
 EXAMPLES = 3
 
@@ -35,8 +38,9 @@ def _boxes(
         inflation = Withheld("the groups were made from this measurement")
     batch = batches_for(origin, view.cohort, table.index)
     test = rank_test(table["group"].cat.codes.to_numpy(), table["value"], inflation, batch)
-    st.caption(plain(f"Kruskal-Wallis test of {len(table):,} patients, {test}."))
-    chart(boxes(measurements, table["value"].rename(values.name), table["group"]), table.reset_index(), key)
+    st.caption(plain(tested := f"Kruskal-Wallis test of {len(table):,} patients, {test}."))
+    figure = boxes(measurements, table["value"].rename(values.name), table["group"])
+    chart(figure, table.reset_index(), key, caption=f"{values.name}, with a point for each patient. {tested}")
 
 
 def against_outcome(view: View, measurements: Measurements, values: pd.Series) -> None:
@@ -53,11 +57,13 @@ def against_outcome(view: View, measurements: Measurements, values: pd.Series) -
         _boxes(view, measurements, values, classes, view.filtered.origin, "by-class")
     else:
         groups, origin = halves(values), view.filtered.origin | measured_origin(cohort, name)
-        batch = batches_for(origin, cohort, values.index)
-        test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation_of(origin, cohort, info), batch)
+        batch, inflation = batches_for(origin, cohort, values.index), inflation_of(origin, cohort, info)
+        test = compare_groups(groups.cat.codes.to_numpy(), outcome, inflation, batch)
         median = value_text(measurements, name, values.median())
-        st.caption(plain(f"Cut at the median, {median}. {comparison_text(test, outcome)}"))
-        chart(kaplan_meier_plot(curves := curves_by_group(groups, outcome), info.unit), curves, "kaplan-meier")
+        st.caption(plain(tested := f"Cut at the median, {median}. {comparison_text(test, outcome)}"))
+        notes = survival_notes(test, hazard_ratios(groups.to_frame("group"), outcome, inflation, batch))
+        figure = kaplan_meier_plot(curves := curves_by_group(groups, outcome), info.unit, notes)
+        chart(figure, curves, "kaplan-meier", caption=survival_caption(info.name, name, tested))
     for screen in [screen for screen in screens if screen.info.name == info.name][-1:]:
         p = p_text(screen.results.at[name, "p_adjusted"])
         st.markdown(plain(f"In the screen of {title(screen)}, allowing for the search: {p}."))

@@ -81,6 +81,8 @@ def _follow_link() -> None:
         if label and _tag(own) == _tag(label) and name in (None, run.cohort.name)
     ]
     if name and name not in workspace().all_cohort_names():
+        if {"patient", "sample"} & {key.rpartition(".")[2] for key in st.query_params}:  # ids recur between cohorts
+            raise InputError(f"This link names the cohort '{name}', which the workspace does not have.")
         st.warning(plain(f"The workspace has no cohort '{name}', so another is shown."))
     elif label not in (None, NEWEST, NO_RUN) and not named:
         st.warning("The run that this link names is not in the workspace, so the newest is shown.")

@@ -7,7 +7,8 @@ from stratascope.figures.accuracy import intervals_plot
 from stratascope.figures.spots import against_guide
 from stratascope.results.findings import beside_kernel_ridge
 from stratascope.store.sections import ExpressionRun
-from stratascope.ui.widgets import chart, choose, plain, show_table, stop_with, with_interval
+from stratascope.ui.charts import chart
+from stratascope.ui.widgets import choose, plain, show_table, stop_with, with_interval
 
 _MEASURES = {
     "pcc": "PCC",

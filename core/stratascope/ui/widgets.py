@@ -3,18 +3,14 @@
 import io
 import re
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any, NoReturn
 
 import pandas as pd
-import plotly.graph_objects as go
 import streamlit as st
 
-from stratascope.figures.saving import FORMATS, as_file, can_save
-from stratascope.figures.theme import CHART_CONFIG
 from stratascope.readers.tables import write_csv
 
-_QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
+QUIET: dict[str, Any] = {"on_click": "ignore", "type": "tertiary"}
 _ONE, _MANY = "set.", "all."
 _LINKED = (
     "group",
@@ -35,7 +31,6 @@ _LINKED = (
     "niche",
     "screen",
 )
-_can_save = cache(can_save)
 
 
 def plain(text: object) -> str:
@@ -51,23 +46,7 @@ def download(table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, label:
         write_csv([table() if callable(table) else table], file := io.StringIO())
         return file.getvalue().encode("utf-8-sig")  # the mark tells spreadsheets the encoding
 
-    st.download_button(
-        label, as_csv, f"{name}.csv", "text/csv", key=f"csv-{name}", icon=":material/download:", **_QUIET
-    )
-
-
-def chart(figure: go.Figure, table: pd.DataFrame | Callable[[], pd.DataFrame], name: str, **options: Any) -> Any:
-    """A figure, with its data and itself to download."""
-    event = st.plotly_chart(figure, key=f"chart-{name}", config=CHART_CONFIG, **options)
-    with st.container(horizontal=True, key=f"saving-{name}"):
-        download(table, name)
-        lacking = (
-            None if _can_save() else "This needs Chrome or Chromium on the server. The camera button saves an SVG."
-        )
-        for kind, mime in FORMATS.items():
-            make, state = partial(as_file, figure, kind), {"disabled": bool(lacking), "help": lacking, **_QUIET}
-            st.download_button(kind.upper(), make, f"{name}.{kind}", mime, key=f"{kind}-{name}", **state)
-    return event
+    st.download_button(label, as_csv, f"{name}.csv", "text/csv", key=f"csv-{name}", icon=":material/download:", **QUIET)
 
 
 def show_table(table: pd.DataFrame, name: str, shown: pd.DataFrame | None = None) -> None:
@@ -135,6 +114,17 @@ def stop_with(message: str, page: str | None = None, label: str | None = None, *
 def choose(label: str, options: Any, key: str, **more: Any) -> Any:
     """A choice that the page's address remembers."""
     return st.selectbox(label, list(options), key=key, bind="query-params", **more)
+
+
+def choose_named(label: str, options: pd.Index, key: str, **more: Any) -> str:
+    """A patient or a sample. Where a link names one that is not on offer, no other takes its place."""
+    asked, shown = st.session_state.get(key) or st.query_params.get(key), f"shown-{key}"
+    if asked and asked not in options and asked != st.session_state.get(shown):
+        st.error(plain(f"This link names the {key} '{asked}', which is not in this cohort, or is filtered out."))
+        st.button(f"Choose another {key}", on_click=st.session_state.__setitem__, args=(shown, asked))
+        st.stop()
+    st.session_state[shown] = choose(label, options, key, **more)
+    return st.session_state[shown]
 
 
 def choose_many(label: str, options: Any, key: str, **more: Any) -> list[Any]:
