@@ -32,7 +32,7 @@ STYLE = """<style>
 
 def main() -> None:
     # A Material icon would be fetched from Google.
-    st.set_page_config(page_icon="🔬", layout="wide", initial_sidebar_state=230)
+    st.set_page_config(page_icon="🔬", layout="wide", initial_sidebar_state=250)
     st.html(STYLE)
     page, name = navigate()
     try:

@@ -4,7 +4,7 @@ import numpy as np
 from stratascope.data.outcomes import Classes
 from stratascope.data.tissue import Tissue
 from stratascope.models.base_settings import OutcomeSettings
-from stratascope.stats.covariates import patient_batches
+from stratascope.stats.batches import patient_batches
 from stratascope.workflows.tissues import model_features, read_images, usable_samples
 
 

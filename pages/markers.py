@@ -6,7 +6,7 @@ import streamlit as st
 from stratascope.figures.markers import heatmap, volcano
 from stratascope.figures.patients import distribution, grouped_bars
 from stratascope.results.measured import niche_measurements
-from stratascope.stats.covariates import patient_batches
+from stratascope.stats.batches import patient_batches
 from stratascope.stats.markers import FDR, differential, group_profile, marker_means, type_shares
 from stratascope.stats.significance import NOT_HELD_OUT, SMALLEST_GROUP
 from stratascope.store.cohort import Cohort

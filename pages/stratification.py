@@ -11,8 +11,9 @@ from stratascope.figures.survival import decision_curve_plot, kaplan_meier_plot
 from stratascope.results.captions import survival_notes
 from stratascope.results.findings import added_text
 from stratascope.selection.divisions import risk_groups
+from stratascope.stats.batches import patient_batches
 from stratascope.stats.calibration import default_horizon, time_grid, usable_times
-from stratascope.stats.covariates import added_value, complete_cases, covariate_table, patient_batches
+from stratascope.stats.covariates import added_value, complete_cases, covariate_table
 from stratascope.stats.decisions import decision_curve, last_class_against_rest
 from stratascope.stats.summaries import curves_by_group, rates_by_group
 from stratascope.stats.survival import survival_at

@@ -13,7 +13,6 @@ from stratascope.models.expression.daew import ExpressionSettings
 from stratascope.models.outcome.spacey import TrainSettings
 from stratascope.models.registry import Estimator
 from stratascope.progress import Progress
-from stratascope.readers import cohort_import
 from stratascope.readers.options import ImportOptions, SectionOptions
 from stratascope.settings import (
     BRIDGED_GENES,
@@ -82,7 +81,7 @@ def _distributed[Method: Callable[..., Any]](method: Method) -> Method:
 class Study:
     """A workspace of cohorts and runs. Where `run` is not given, the cohort's newest is meant.
 
-    Workflows that need torch or scanpy are imported on use, since those take seconds to load.
+    Workflows are imported on use, since what they need takes seconds to load.
     """
 
     def __init__(
@@ -104,7 +103,9 @@ class Study:
         options: ImportOptions | None = None,
     ) -> list[str]:
         """Returns what was matched and what was left out, and any warnings."""
-        cohort = cohort_import.import_cohort(
+        from stratascope.readers.cohort_import import import_cohort
+
+        cohort = import_cohort(
             self.workspace, name, _as_list(cells), clinical, options or ImportOptions(), progress=self._progress
         )
         return _report(cohort)

@@ -8,7 +8,8 @@ from stratascope.data.outcomes import Classes, Survival
 from stratascope.results.regions import ExplainedCells
 from stratascope.selection.divisions import by_column, by_score
 from stratascope.spatial.zones import guess_compartment, zones
-from stratascope.stats.covariates import added_value, patient_batches
+from stratascope.stats.batches import patient_batches
+from stratascope.stats.covariates import added_value
 from stratascope.stats.markers import differential, marker_means, type_shares
 from stratascope.stats.metrics import Prediction, headline, measure, metric_tables, resamples
 from stratascope.stats.regression import fit_ridge

@@ -19,8 +19,8 @@ from stratascope.results.findings import METRIC_NAMES, model_titles
 from stratascope.selection.divisions import as_colours, colourings, model_groups
 from stratascope.selection.filters import Facets
 from stratascope.selection.origins import batches_for, inflation_of
+from stratascope.stats.batches import patient_batches
 from stratascope.stats.calibration import default_horizon, reliability, survival_calibration
-from stratascope.stats.covariates import patient_batches
 from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.markers import differential, group_profile, marker_means, type_shares
 from stratascope.stats.metrics import headline_metric

@@ -12,7 +12,8 @@ from stratascope.data.outcomes import Outcome, Survival
 from stratascope.errors import InputError, counted, listed, some
 from stratascope.selection.origins import PICKED, measured_origin
 from stratascope.settings import RegressionSettings
-from stratascope.stats.covariates import MAX_LEVELS, covariate_table, patient_batches
+from stratascope.stats.batches import patient_batches
+from stratascope.stats.covariates import MAX_LEVELS, covariate_table
 from stratascope.stats.cox import hazard_ratios
 from stratascope.stats.risk_sets import RiskSets
 from stratascope.store.cohort import Cohort, OutcomeInfo
@@ -154,12 +155,21 @@ class Regression:
         counted_as = (
             counted(events, "event") if is_survival else f"{events:,} in the class {(self.info.classes or [''])[-1]}"
         )
-        method = "Cox regression with Efron's ties" if is_survival else "Logistic regression"
+        method = (
+            f"Cox regression of {self.info.name}, with Efron's ties"
+            if is_survival
+            else f"Logistic regression of {self.info.name}"
+        )
         sentences = [
-            f"{method} of {self.info.name}, with 95% intervals and Wald's p, uncorrected for multiple tests.",
+            f"{method}. Intervals are 95%, and p is Wald's, uncorrected for multiple tests.",
             "Each variable alone has the patients with a value of it.",
             f"All together have {complete.sum():,}, with {counted_as}.",
         ]
+        estimated = sum(own.nunique() - 1 if own.dtype == "category" else 1 for _, own in self.terms.items())
+        if events < EVENTS_A_TERM * estimated:
+            sentences.append(
+                f"That is under {EVENTS_A_TERM} for each of {counted(estimated, 'ratio')}: they may be unstable."
+            )
         if settings.strata:
             how = "Stratified by" if is_survival else "With an intercept for each value of"
             sentences.append(f"{how} {listed(settings.strata)}.")
@@ -170,9 +180,4 @@ class Regression:
             sentences.append(f"{counted(self.sets.competing.sum(), 'patient')} had a competing event.{others}")
         if self.measured and self.batch is not None:
             sentences.append("Models with a measurement allow for the batches.")
-        estimated = sum(own.nunique() - 1 if own.dtype == "category" else 1 for _, own in self.terms.items())
-        if events < EVENTS_A_TERM * estimated:
-            sentences.append(
-                f"That is under {EVENTS_A_TERM} for each of {counted(estimated, 'ratio')}: they may be unstable."
-            )
         return " ".join(sentences)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stratascope.data.withheld import Withheld
-from stratascope.stats.covariates import patient_batches
+from stratascope.stats.batches import patient_batches
 from stratascope.stats.significance import (
     INFLATION,
     MEASURED,

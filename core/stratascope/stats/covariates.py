@@ -1,4 +1,4 @@
-"""What tests allow for: the clinical columns that a user names, and the batches that the import found."""
+"""What tests allow for: the clinical columns that a user names."""
 
 from collections.abc import Collection, Sequence
 
@@ -10,7 +10,6 @@ from stratascope.errors import InputError, some
 from stratascope.stats.significance import Inflation, Test, score_test
 
 MAX_LEVELS = 30
-_SMALLEST_MIXED_BATCH = 5
 
 
 def covariate_table(clinical: pd.DataFrame, names: Sequence[str], outcome_columns: Collection[str]) -> pd.DataFrame:
@@ -44,20 +43,3 @@ def added_value(
     complete = complete_cases(covariates)
     design, batch = covariate_design(covariates[complete]), None if batch is None else batch[complete]
     return score_test(scores[complete], outcome[complete], inflation, design, batch)
-
-
-def patient_batches(samples: pd.DataFrame, patient_ids: pd.Index) -> np.ndarray | None:
-    """A code for each patient's batch, from their samples' batch and cells; None where all have the same.
-
-    Patients with images in the same several batches form a batch of their own, or if they are few go by most of
-    their cells. A batch of one patient can make no two alike, so such patients join those with no batch.
-    """
-    known = samples[samples["batch"].notna() & samples["patient_id"].isin(patient_ids)]
-    if known.empty:
-        return None
-    cells = known.groupby(["patient_id", "batch"])["cells"].sum()
-    every = cells.reset_index().groupby("patient_id")["batch"].agg(tuple)
-    main = cells.groupby("patient_id").idxmax().str[1:]
-    batch = every.where(every.groupby(every).transform("size") >= _SMALLEST_MIXED_BATCH, main)
-    codes = pd.factorize(batch[batch.duplicated(keep=False)].reindex(patient_ids))[0]
-    return codes if len(np.unique(codes)) > 1 else None

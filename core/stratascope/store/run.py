@@ -11,7 +11,7 @@ import pandas as pd
 from stratascope.data.cautions import Caution, Code
 from stratascope.data.outcomes import Outcome
 from stratascope.errors import InputError, listed
-from stratascope.stats.covariates import patient_batches
+from stratascope.stats.batches import patient_batches
 from stratascope.store import tables
 from stratascope.store.cohort import Cohort, OutcomeInfo, among, profiles_sql, wide_profiles
 from stratascope.store.database import Database, Writer, batches_of, literal, writing

@@ -11,8 +11,9 @@ import pandas as pd
 from stratascope.data.cautions import Caution
 from stratascope.data.outcomes import Outcome, Survival
 from stratascope.data.tissue import Image
+from stratascope.stats.batches import patient_batches
 from stratascope.stats.calibration import default_horizon
-from stratascope.stats.covariates import added_value, covariate_table, patient_batches
+from stratascope.stats.covariates import added_value, covariate_table
 from stratascope.stats.metrics import COLUMNS, WITHIN_BATCHES, Prediction, metric_tables
 from stratascope.stats.significance import INFLATION, Inflation, Test, compare_groups, score_test
 from stratascope.store.cohort import Cohort, OutcomeInfo

@@ -15,7 +15,8 @@ from stratascope.progress import Progress
 from stratascope.readers.copies import refuse_copies
 from stratascope.readers.values import need_column
 from stratascope.settings import ScreenSettings
-from stratascope.stats.covariates import complete_cases, covariate_design, covariate_table, patient_batches
+from stratascope.stats.batches import patient_batches
+from stratascope.stats.covariates import complete_cases, covariate_design, covariate_table
 from stratascope.stats.effects import effects_per_sd
 from stratascope.stats.screening import (
     MAXIMUM_WEIGHT,

@@ -22,8 +22,9 @@ from stratascope.readers.values import need_column
 from stratascope.selection.divisions import in_order
 from stratascope.spatial import clustering
 from stratascope.spatial.clustering import map_columns
+from stratascope.stats.batches import patient_batches
 from stratascope.stats.calibration import time_grid
-from stratascope.stats.covariates import covariate_table, patient_batches
+from stratascope.stats.covariates import covariate_table
 from stratascope.stats.metrics import measure, resamples
 from stratascope.store.cohort import Cohort, OutcomeInfo
 from stratascope.store.derived import measuring_key
