@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor
 
 from stratascope.models.layers.kernels import compiled
@@ -15,9 +16,10 @@ from stratascope.models.layers.lanes import filled, row, set_row
 
 Array = np.ndarray
 _LANES = 8
+_inlined = njit(inline="always")
 
 
-@compiled
+@_inlined
 def _starts(edges: Array, edge: int, width: int, blocks: int) -> tuple[int, int, int, int]:
     """The first rows of an edge's total, of what it sends, and of the receiver's and the sender's half of its logit."""
     receiver, sender, source = edges[0, edge], edges[1, edge], edges[2, edge]
@@ -34,7 +36,7 @@ def _logits(edges: Array, width: int, blocks: int, parts: Array, out: Array) -> 
             set_row(out, edge * blocks + block, row(parts, own + block, _LANES) + row(parts, other + block, _LANES))
 
 
-@compiled
+@_inlined
 def _add(matrix: Array, index: int, values: Any) -> None:
     set_row(matrix, index, row(matrix, index, _LANES) + values)
 
