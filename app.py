@@ -7,7 +7,7 @@ from stratascope.store.sections import Sections
 from stratascope.ui.access import show_account
 from stratascope.ui.actions import ignore_double_clicks
 from stratascope.ui.guard import gates
-from stratascope.ui.navigation import entry_of, navigate, run_in_frame
+from stratascope.ui.navigation import entry_of, merge_history_steps, navigate, run_in_frame
 from stratascope.ui.selection import CohortKind, pick_subject
 from stratascope.ui.view import pick_filters
 from stratascope.ui.widgets import plain, take_linked_choices
@@ -41,6 +41,7 @@ def main() -> None:
         take_linked_choices()
         show_account()
         ignore_double_clicks()
+        merge_history_steps()
         if target := st.session_state.pop("go_to", None):
             st.switch_page(target)
         run_in_frame(page, name)

@@ -137,7 +137,8 @@ def test_only_those_on_the_list_get_data(viewer, shared, tmp_path):
 def assert_nothing_can_change(viewer, url):
     with visiting(url, viewer.page.context.cookies()) as visitor:
         for view in (*PAGES, "regions?tab=Neighbourhoods"):
-            assert {button.label for button in visitor.open(view).all("button")} <= {"Add the filter", "Open this run"}
+            offered = {button.label for button in visitor.open(view).all("button")}
+            assert offered <= {"Add the filter", "Open this run", "Style", "Style and caption"}
             assert visitor.all("file_uploader") == []
     assert viewer.page.request.put(f"{url}/_stcore/upload_file/a/b").text().count("not upload") == 1
     viewer.open(f"{url}/groups?tab=Make+and+manage").type("Or paste", "P001").type("Name for", "Mine")

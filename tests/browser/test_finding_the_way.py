@@ -1,5 +1,6 @@
 """Links, reloads and Back, and figures as they are saved."""
 
+import html
 import re
 
 import pytest
@@ -80,8 +81,8 @@ def test_a_styled_curve_is_saved_as_it_is_shown(viewer, address):
     shown = page.locator(".js-plotly-plot text").all_text_contents()
     assert {"A <b> title", "Number at risk", "6", "18", "24"} <= set(shown)
     saved = viewer.download("kaplan-meier", "svg").read_text()
-    texts = [re.sub("<[^>]*>", "", own) for own in re.findall("<text.*?</text>", saved)]
-    assert sorted(filter(None, texts)) == sorted(own.replace("<", "&lt;").replace(">", "&gt;") for own in shown if own)
+    texts = [html.unescape(re.sub("<[^>]*>", "", own)) for own in re.findall("<text.*?</text>", saved)]
+    assert sorted(filter(None, texts)) == sorted(filter(None, shown))
     assert any(own.startswith("n = 60") and "Hazard ratio" in own for own in texts)
     assert "fill: rgb(255, 255, 255); fill-opacity: 1" in saved
 

@@ -94,7 +94,7 @@ def test_a_large_sample_is_a_picture_over_its_image_until_zoomed_in(viewer, stud
     study.load_outputs("big", cells[["sample_id", "cell_id"]].assign(importance=cells["x"]), held_out="no")
     side = int(cells[["x", "y"]].max(axis=None) / 2) + 1
     Image.fromarray(np.arange(side**2).reshape(side, side).astype(np.uint16)).save(tmp_path / "image.tif")
-    with pytest.raises(ValueError, match="--scale"):
+    with pytest.raises(ValueError, match="as the scale"):
         study.add_images("big", tmp_path / "image.tif", sample=cells["sample_id"].iat[0])
     study.add_images("big", tmp_path / "image.tif", sample=cells["sample_id"].iat[0], scale=2)
     with serving(study.workspace.folder) as url:

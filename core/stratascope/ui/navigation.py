@@ -8,6 +8,15 @@ from stratascope.errors import InputError
 from stratascope.ui.widgets import link, plain
 
 FIRST_PAGE = "findings"
+# On leaving a page, Streamlit first adds that page to the history without its choices, which is where Back would land.
+_ONE_STEP_AN_ACTION = """<script>if (!window.stepsMerged) {
+  window.stepsMerged = true;
+  let hasActed = false;
+  const push = history.pushState.bind(history);
+  for (const kind of ["click", "pointerup", "keydown"]) addEventListener(kind, () => { hasActed = true }, true);
+  addEventListener("popstate", () => { hasActed = false });
+  history.pushState = (...step) => { hasActed ? push(...step) : history.replaceState(...step); hasActed = false };
+}</script>"""
 
 
 @dataclass(frozen=True)
@@ -66,6 +75,11 @@ def navigate() -> tuple[st.Page, str]:
     }
     page = st.navigation(sections, expanded=True)
     return page, page.url_path or FIRST_PAGE
+
+
+def merge_history_steps() -> None:
+    with st.sidebar:
+        st.html(_ONE_STEP_AN_ACTION, unsafe_allow_javascript=True)
 
 
 def run_in_frame(page: st.Page, name: str) -> None:
