@@ -87,7 +87,9 @@ def test_a_search_and_sections_on_a_cluster(trained, expression_once, cluster, t
         scheduler=cluster.scheduler_address,
     )
     remote.train_expression("sections", QUICK_EXPRESSION)
-    pd.testing.assert_frame_equal(*(own.table("sections", "predictions") for own in (remote, expression_once)))
+    there, here = (own.table("sections", "predictions") for own in (remote, expression_once))
+    pd.testing.assert_frame_equal(there, here, atol=0.02)  # a worker's intervals can differ by 0.1% of their width
+    pd.testing.assert_series_equal(there["predicted"], here["predicted"])
 
 
 def test_a_wrong_scheduler_is_named(trained_once):

@@ -25,7 +25,7 @@ expected <- list(
   entry = ratios(coxph(Surv(entry, time, event) ~ group + age + strata(site), d)),
   cause_specific = ratios(coxph(Surv(time, own) ~ group + age, d)),
   fine_gray = ratios(fine_gray(Surv(fgstart, fgstop, fgstatus) ~ group + age, Surv(time, cause) ~ group + age + id)),
-  logistic = ratios(glm(event ~ group + age + factor(site), binomial, d), 2:4),
+  logistic = ratios(glm(event ~ group + age + factor(site), binomial, d, epsilon = 1e-14), 2:4),
   incidence = summary(incidence, times = c(3, 7, 15))$pstate[, 2]
 )
 write.csv(stack(lapply(expected, unname)), "regression.csv", row.names = FALSE)
