@@ -74,7 +74,9 @@ def test_predicting_loading_renaming_and_deleting(viewer, trained, tmp_path):
         open_finished_job(viewer)
         assert "not known to be held out" in viewer.text
 
-        viewer.go("Runs").click("Rename").page.get_by_role("textbox", name="Title").fill("Mine")
+        viewer.go("Runs").choose("Manage", "survival, loaded").click("Rename").page.get_by_role(
+            "textbox", name="Title"
+        ).fill("Mine")
         viewer.click("Save").page.keyboard.press("Escape")
         assert trained.workspace.run("validation").title == "Mine"
         viewer.settle().click("Delete run").click("Delete the run, for good")
