@@ -41,7 +41,6 @@ def state(viewer):
         "regions",
         "map",
         "calibration",
-        "stratification",
         "patient",
     ],
 )

@@ -113,7 +113,12 @@ def stop_with(message: str, page: str | None = None, label: str | None = None, *
 
 def choose(label: str, options: Any, key: str, **more: Any) -> Any:
     """A choice that the page's address remembers."""
-    return st.selectbox(label, list(options), key=key, bind="query-params", **more)
+    options, index = list(options), more.get("index", 0)
+    others = [option for position, option in enumerate(options) if position != index]
+    # The address omits a default. Where the default has since changed, setting the kept value puts it there.
+    if key not in st.query_params and st.session_state.get(key) in others:
+        st.session_state[key] = st.session_state[key]
+    return st.selectbox(label, options, key=key, bind="query-params", **more)
 
 
 def choose_named(label: str, options: pd.Index, key: str, **more: Any) -> str:
