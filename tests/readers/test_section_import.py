@@ -159,6 +159,12 @@ def test_an_image_goes_with_the_last_cohort_that_uses_it(study, sheet):
         assert len(list(study.workspace.folder.glob("images/*"))) == left
 
 
+def test_a_file_of_no_spots_is_refused(study, sheet):
+    sheet.with_name("S0-01-spots.tsv").write_text("x\ty\tpixel_x\tpixel_y\n")
+    with pytest.raises(InputError, match="no spots below its header"):
+        study.import_sections("none", sheet)
+
+
 def test_a_table_of_counts_may_have_a_whole_genome_but_is_bounded(study, sheet, monkeypatch):
     counts = pd.read_csv(file := sheet.with_name("S0-01-counts.tsv"), sep="\t", index_col=0)
     pd.DataFrame(1, counts.index, range(36_601)).add_prefix("G").to_csv(file, sep="\t")

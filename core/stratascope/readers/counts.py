@@ -82,7 +82,8 @@ def read_positions(path: Path) -> Positions:
         path = min(path.glob("tissue_positions*"), default=path / "tissue_positions.csv")
     if path.name.startswith("tissue_positions"):
         return _space_ranger_positions(path)
-    table = read_table(path)
+    if (table := read_table(path)).empty:
+        raise InputError(f"'{path.name}' has no spots below its header.")
     grid, pixels = (columns_like([f"{prefix}x", f"{prefix}y"], table) for prefix in ("", "pixel"))
     if len(pixels or grid) != 2:
         raise InputError(f"'{path.name}' needs the columns pixel_x and pixel_y, or x and y. It has {some(table)}.")
