@@ -45,17 +45,18 @@ batch, scores = patient_batches(run.cohort.samples, patients.index), run.outputs
 added = added_value(scores.loc[patients.index].to_numpy(), outcome, inflation, covariates, batch)
 
 if isinstance(outcome, Classes):
-    outcome, kind = last_class_against_rest(outcome), "odds ratio"
-    rates = rates_by_group(groups, outcome)
+    outcome = last_class_against_rest(outcome)
+unadjusted = hazard_ratios(groups.to_frame(), outcome, inflation, batch)
+if isinstance(outcome, Classes):
+    rates, kind = rates_by_group(groups, outcome), "odds ratio"
     shares = {f"in the class {outcome.names[-1]}": rates[["rate", "ci_low", "ci_high"]].to_numpy()}
     figure, data = class_rates(rates), rates
 else:
     data, kind = curves_by_group(groups, outcome), "hazard ratio"
     curves = [curve for _, curve in data.groupby("group", observed=True)]
-    notes = survival_notes(None, hazard_ratios(groups.to_frame(), outcome, inflation, batch))
-    figure = kaplan_meier_plot(data, info.unit, notes)
+    figure = kaplan_meier_plot(data, info.unit, survival_notes(None, unadjusted))
     shares = {f"event-free at {year}": np.array([survival_at(c, times[year]) for c in curves]) for year in years}
-ratios = {kind: hazard_ratios(groups.to_frame(), outcome, inflation, batch)}
+ratios = {kind: unadjusted}
 if adjusted_for:
     terms = pd.concat([groups, covariates.drop(columns=groups.name, errors="ignore")], axis=1)
     ratios[f"{kind}, adjusted"] = hazard_ratios(terms, outcome, inflation, batch).loc[

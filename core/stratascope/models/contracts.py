@@ -142,6 +142,12 @@ class Estimate:
         """For a model that gives means alone, or with one sigma a gene."""
         return cls(mean, np.ones_like(mean) * sigma, np.ones(len(mean)), np.full(len(mean), np.nan))
 
+    @classmethod
+    def out_of_fold(cls, mean: np.ndarray, measured: np.ndarray) -> Self:
+        """For such a model's training spots. Each gene's sigma is its root mean squared error."""
+        mean = np.maximum(mean, 0)
+        return cls.of(mean, np.sqrt(((mean - measured) ** 2).mean(axis=0)) + 1e-6)
+
     def __getitem__(self, spots: np.ndarray) -> Estimate:
         parts, traits = ({name: own[spots] for name, own in named.items()} for named in (self.parts, self.traits))
         return Estimate(

@@ -26,20 +26,17 @@ class KernelRidge(ExpressionModel[KernelRidgeSettings]):
         """The landmarks are solved apart from any further genes, so that those do not change them."""
         solver = Solver(training, settings.stain_share, rng)
         solutions = [solver.solve(own) for own in np.hsplit(training.expression, [training.landmarks]) if own.size]
-        *weights, out_of_fold = (
+        intercept, trend_weights, kernel_weights, out_of_fold = (
             np.hstack([getattr(solution, name) for solution in solutions])
             for name in ("intercept", "trend_weights", "kernel_weights", "out_of_fold")
         )
-        out_of_fold = np.maximum(out_of_fold, 0)
-        error_spread = np.sqrt(((out_of_fold - training.expression) ** 2).mean(axis=0)) + 1e-6
-        inner = replace(Estimate.of(out_of_fold, error_spread), distance=solver.out_of_fold_distance())
-        intercept, trend_weights, kernel_weights = weights
+        inner = replace(Estimate.out_of_fold(out_of_fold, training.expression), distance=solver.out_of_fold_distance())
         return cls(
             solver.basis,
             intercept,
             trend_weights,
             kernel_weights,
-            error_spread,
+            inner.sigma[0],
             settings=settings,
             inner_estimate=inner,
         )

@@ -123,14 +123,13 @@ class Rival(ExpressionModel[SpotRivalSettings]):
             )
             curves[f"network {fold + 1}"] = pd.DataFrame(curve, columns=["epoch", "loss", "fit"])
             out_of_fold[held_out] = _predicted(network, regions, reference[allowed])[held_out]
-        predicted = np.maximum(mean + spread * out_of_fold[rows].numpy(), 0)
-        error_spread = np.sqrt(((predicted - expression) ** 2).mean(axis=0)) + 1e-6
+        estimate = Estimate.out_of_fold(mean + spread * out_of_fold[rows].numpy(), expression)
         return cls(
-            *(centre, axes, mean, spread, error_spread, reference.features.numpy(), reference.expression.numpy()),
+            *(centre, axes, mean, spread, estimate.sigma[0], reference.features.numpy(), reference.expression.numpy()),
             networks,
             curves,
             settings=settings,
-            inner_estimate=Estimate.of(predicted, error_spread),
+            inner_estimate=estimate,
         )
 
     def estimate(self, spots: Spots) -> Estimate:
